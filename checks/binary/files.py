@@ -1,0 +1,65 @@
+"""Judge each given file on its own, and against the target's platform."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from opdoctor.diagnosis.case import Case
+from opdoctor.diagnosis.findings import Finding, Fix, Outcome, Passed, Skip
+from opdoctor.diagnosis.inputs import Library
+from opdoctor.formats.loadable import Defect
+from opdoctor.target.system import libc_of
+
+from . import say
+from .defects import describe
+
+
+def check_files(case: Case) -> Iterator[Outcome]:
+    yield Passed("file")
+    for defect in case.inputs.damaged_models:
+        yield _defective("not-a-model", defect.path, defect)
+    for library in case.inputs.libraries:
+        if library.defect and library.defect.identity.kind == "pe" and _any_platform_will_do(case):
+            yield Skip("platform-not-read", "file", say("windows-not-read", name=library.name))
+        elif library.defect:
+            yield _defective("not-a-library", library.path, library.defect)
+        elif not case.meant_for_elsewhere(library) and (
+            mismatch := platform_mismatch(case, library)
+        ):
+            yield mismatch
+
+
+def platform_mismatch(case: Case, library: Library) -> Finding | None:
+    system, image = case.target.system, library.elf
+    if system is None:
+        return None
+    if image is None:
+        rule, built = "wrong-platform", "macOS " + "+".join(each.cpu for each in library.slices)
+    elif image.machine != system.machine:
+        rule, built = "wrong-architecture", str(image.machine)
+    else:
+        libc = libc_of(image)
+        # musl also answers to glibc's names, so there the symbols decide.
+        if libc in (None, system.libc) or (libc, system.libc) == ("glibc", "musl"):
+            return None
+        rule, built = (
+            "wrong-platform",
+            "Android (bionic)" if libc == "bionic" else f"Linux ({libc})",
+        )
+    message = say("other-platform", name=library.name, built=built, target=system.description)
+    evidence = [say("cpu-reads-as-missing")] if rule == "wrong-architecture" else []
+    fix = Fix(say("fix-other-platform", target=system.description))
+    return Finding(rule, "file", message, fix, library.name, library.path, tuple(evidence))
+
+
+def _any_platform_will_do(case: Case) -> bool:
+    return case.target.system is None
+
+
+def _defective(key: str, path: str, defect: Defect) -> Finding:
+    rule, what, fix = describe(defect)
+    name = os.path.basename(path)
+    if key == "not-a-model":
+        rule = "corrupt-or-placeholder-file"
+    return Finding(rule, "file", say(key, name=name, what=what), fix, name, path)

@@ -1,0 +1,36 @@
+"""A plugin whose runtime is not on the target."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from opdoctor.diagnosis.case import Case
+from opdoctor.diagnosis.findings import Finding, Fix, Outcome, Skip
+from opdoctor.text import sentences
+
+from . import say
+
+
+def check_runtimes(case: Case) -> Iterator[Outcome]:
+    target = case.target
+    for backend in case.backends:
+        if case.runtime(backend):
+            continue
+        yield Skip("runtime-not-found", "dependencies", say("needs-runtime", title=backend.title))
+        if not target.exists:
+            continue
+        # A program, or an application on a board, may carry the runtime inside.
+        is_fault = bool(target.named_python) and not (target.named_host or target.files.sysroot)
+        python = target.python
+        evidence = [say("python-searched", python=python.command)] if python else []
+        yield Finding(
+            "runtime-not-found",
+            "dependencies",
+            say("runtime-absent" if is_fault else "runtime-elsewhere", title=backend.title),
+            Fix(sentences(backend.how_to_install(), None if is_fault else say("fix-run-there"))),
+            backend.name,
+            None,
+            tuple(evidence),
+            severity="error" if is_fault else "warning",
+            backend=backend.name,
+        )

@@ -1,0 +1,128 @@
+"""Libraries that are on the machine, but not where the loader looks."""
+
+from __future__ import annotations
+
+import glob
+import os
+from collections.abc import Iterator
+from itertools import islice
+
+from opdoctor.diagnosis.case import Case, fact
+from opdoctor.diagnosis.inputs import Library
+from opdoctor.formats.elf import ElfImage
+from opdoctor.formats.loadable import library_defect
+from opdoctor.loader.objects import Miss
+from opdoctor.loader.process import Process
+
+from . import say
+
+_MOST_ENTRIES = 20_000
+_MOST_MODULES_TRIED = 20
+_NO_LIBRARIES_INSIDE = ("__pycache__", "include", "node_modules", ".git", ".venv", "proc", "sys")
+
+
+@fact
+def files_below(case: Case, folder: str, depth: int) -> list[str]:
+    """Nearest first, and cut off where a folder is huge."""
+    return list(islice(_walk(folder, depth), _MOST_ENTRIES))
+
+
+def _walk(top: str, depth: int) -> Iterator[str]:
+    queue = [(top, depth)]
+    for folder, left in islice(queue, _MOST_ENTRIES):
+        try:
+            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+        except OSError:
+            continue
+        for entry in entries:
+            if not entry.is_dir(follow_symlinks=False):
+                yield entry.path
+            elif left and entry.name not in _NO_LIBRARIES_INSIDE:
+                queue.append((entry.path, left - 1))
+
+
+def find_copy(case: Case, library: Library, miss: Miss) -> str | None:
+    name = os.path.basename(miss.name)
+    beside = os.path.dirname(os.path.realpath(miss.requester.path))
+    paths = (*files_below(case, beside, 1), *_libraries_around(case, library))
+    named = (path for path in paths if os.path.basename(path) == name)
+    return next((path for path in named if _is_usable(case, path)), None)
+
+
+def other_versions(case: Case, library: Library, miss: Miss) -> list[str]:
+    """Files of the same library under another soname."""
+    stem = os.path.basename(miss.name).partition(".so")[0] + ".so"
+    searched = dict.fromkeys(os.path.dirname(place.path) for place, _ in miss.tried)
+    paths = [path for folder in searched for path in files_below(case, folder, 0)]
+    found: dict[str, str] = {}
+    for path in (*paths, *_libraries_around(case, library)):
+        named_alike = f"{os.path.basename(path)}.".startswith(f"{stem}.")
+        if named_alike and os.path.basename(path) != miss.name and _is_usable(case, path):
+            found.setdefault(case.target.files.real(path), path)
+    return list(found.values())
+
+
+def package_that_loads(
+    case: Case, library: Library, host: Process, name: str
+) -> tuple[str, ElfImage] | None:
+    """An installed package whose own extension module brings `name` into the process."""
+    if case.target.named_host:
+        return None
+    for site in _site_folders(case):
+        copies = (path for path in _installed(case, site) if os.path.basename(path) == name)
+        for package in dict.fromkeys(
+            os.path.relpath(path, site).split(os.sep)[0] for path in copies
+        ):
+            if package.isidentifier():
+                for module in islice(
+                    _extension_modules(case, f"{site}/{package}"), _MOST_MODULES_TRIED
+                ):
+                    opening = host.fork().dlopen(module, module.path)
+                    loads_it = any(name == part.image.soname for part in opening.closure)
+                    if loads_it and not opening.misses:
+                        return package, module
+    return None
+
+
+def _extension_modules(case: Case, package: str) -> Iterator[ElfImage]:
+    for path in files_below(case, package, 1):
+        image = case.target.files.image(path) if path.endswith(".so") else None
+        if image and _is_usable(case, path) and any(image.exports_containing(b"PyInit_")):
+            yield image
+
+
+def _is_usable(case: Case, path: str) -> bool:
+    image, system = case.target.files.image(path), case.target.system
+    return bool(image and system and image.machine == system.machine and not library_defect(image))
+
+
+def _site_folders(case: Case) -> list[str]:
+    folders = case.target.python.search_path if case.target.python else ()
+    return [folder for folder in folders if not os.path.exists(f"{folder}/os.py")]
+
+
+@fact
+def _installed(case: Case, site: str) -> list[str]:
+    packages = sorted(glob.glob(f"{glob.escape(site)}/*/"))
+    packages = [package for package in packages if not package.endswith("-info/")]
+    return [path for package in packages for path in _walk(package, 3) if ".so" in path]
+
+
+@fact
+def _libraries_around(case: Case, library: Library) -> list[str]:
+    """Likeliest first: the runtime's, given, near the plugin, in Python's tree, in toolkits."""
+    target, folder = case.target, os.path.dirname(library.location)
+    runtime = case.runtime_of(library)
+    found = [*(runtime.libraries if runtime else ()), *(other.location for other in case.libraries)]
+    found += files_below(case, folder, 2) + files_below(case, os.path.dirname(folder), 2)
+    for site in _site_folders(case):
+        found += _installed(case, site)
+    prefixes = [target.environ.get(name, "") for name in say.tables["prefix_variables"]]
+    if target.python:
+        prefixes.append(os.path.dirname(os.path.dirname(target.python.executable)))
+    for pattern in say.tables["toolkit_prefixes"]:
+        prefixes += sorted(glob.glob(glob.escape(target.files.sysroot) + pattern))
+    folders = [f"{prefix}/{sub}" for prefix in filter(None, prefixes) for sub in ("lib", "lib64")]
+    folders += target.system.configured_folders if target.system else []
+    found += [path for each in dict.fromkeys(folders) for path in files_below(case, each, 0)]
+    return [path for path in found if ".so" in os.path.basename(path)]

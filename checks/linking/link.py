@@ -1,0 +1,86 @@
+"""What happens when the host opens a library, according to the loader model."""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple
+
+from opdoctor.diagnosis.case import Case, fact
+from opdoctor.diagnosis.inputs import Library
+from opdoctor.loader.process import Opening, Process
+from opdoctor.target.files import Files
+from opdoctor.target.system import System, libc_of
+
+from ..binary.files import platform_mismatch
+from .copies import find_copy, package_that_loads
+
+_MOST_REPAIRS = 12
+
+
+class Link(NamedTuple):
+    library: Library
+    opening: Opening
+    on_target: bool
+    """False if the files are judged alone, so that nothing about the host is known."""
+    repaired: Opening
+    """With the missing libraries taken from wherever a copy is, to see the faults behind them."""
+    repair_folders: list[str]
+    imported_first: dict[str, str]
+    """Libraries that only a Python package's import provides, with that package."""
+
+
+@fact
+def host_process(case: Case) -> Process | None:
+    target = case.target
+    return Process.start(target.system, target.host, target.environ) if target.system else None
+
+
+def runs_here(case: Case, library: Library) -> bool:
+    return bool(library.elf and case.target.system) and platform_mismatch(case, library) is None
+
+
+@fact
+def links(case: Case) -> list[Link]:
+    """Of each ELF plugin. A given library that another one needs is judged as part of that one."""
+    found = [_link(case, library) for library in case.libraries if library.elf]
+    for link in list(found):
+        real = os.path.realpath(link.library.location)
+        closures = (other.repaired.closure for other in found if other is not link)
+        needed = any(real == os.path.realpath(part.path) for each in closures for part in each)
+        if needed and not case.recognised_backend(link.library):
+            found.remove(link)
+    return found
+
+
+def _link(case: Case, library: Library) -> Link:
+    image, host = library.elf, host_process(case)
+    assert image is not None
+    if host is None or case.meant_for_elsewhere(library) or not runs_here(case, library):
+        unknown = Process.start(System(Files(), image.machine, libc_of(image) or "glibc"), None, {})
+        given = [
+            os.path.dirname(other.location) for other in case.libraries if other is not library
+        ]
+        opening = unknown.fork(given).dlopen(image, library.location)
+        return Link(library, opening, False, opening, [], {})
+
+    host, runtime = host.fork(), case.runtime_of(library)
+    for path in runtime.preloaded if runtime else ():
+        if preloaded := case.target.files.image(path):
+            host.dlopen(preloaded, path)
+    opening, imported = host.fork().dlopen(image, library.location), {}
+    for miss in opening.misses:
+        if found := package_that_loads(case, library, host, miss.name):
+            imported[miss.name], module = found
+            host.dlopen(module, module.path)
+    if imported:
+        opening = host.fork().dlopen(image, library.location)
+
+    repaired, folders = opening, []
+    for _ in range(_MOST_REPAIRS):
+        copies = (find_copy(case, library, miss) for miss in repaired.misses if not miss.fatal)
+        new = [os.path.dirname(copy) for copy in copies if copy]
+        if set(new) <= set(folders):
+            break
+        folders = list(dict.fromkeys(folders + new))
+        repaired = host.fork(folders).dlopen(image, library.location)
+    return Link(library, opening, True, repaired, folders, imported)

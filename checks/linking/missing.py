@@ -1,0 +1,174 @@
+"""Libraries that the loader does not find, or finds and cannot use."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from dataclasses import replace
+
+from opdoctor.diagnosis.case import Case
+from opdoctor.diagnosis.findings import Finding, Fix, Outcome, Passed, Skip, Trial
+from opdoctor.loader.dyld import dyld_open
+from opdoctor.loader.objects import Miss
+from opdoctor.text import Text, sentences, shell_line, shell_word, some
+
+from ..binary.defects import describe
+from . import say
+from .copies import find_copy, other_versions
+from .link import Link, links
+from .near_misses import near_miss
+from .remedies import Remedy, fix_with, origin_relative, search_first
+from .tree import chain_to, places_searched
+
+_SYMPTOMS = ("cannot open shared object", "wrong ELF class", "Error loading shared library")
+
+
+def check_missing_libraries(case: Case) -> Iterator[Outcome]:
+    for library in case.libraries:
+        if library.slices:
+            yield from _left_to_the_host(library.name, dyld_open(library.slices[0]).elsewhere)
+    for link in links(case):
+        if link.on_target:
+            yield Passed("dependencies")
+            yield from _imported_first(link)
+            misses = {
+                miss.name: miss for miss in (link.opening.misses + link.repaired.misses)[::-1]
+            }
+            yield from (_judge(case, link, miss) for miss in misses.values())
+        else:
+            names = [miss.name for miss in link.opening.misses if not is_system_library(miss.name)]
+            yield from _left_to_the_host(link.library.name, names)
+
+
+def is_system_library(name: str) -> bool:
+    return re.match(say.tables["system_libraries"], name) is not None
+
+
+def driver_symbols(name: str) -> str | None:
+    """If this is a device driver's library, the pattern of the symbols that it provides."""
+    pattern: str | None = say.tables["drivers"].get(name.partition(".so")[0])
+    return pattern
+
+
+def _left_to_the_host(name: str, needed: list[str]) -> Iterator[Outcome]:
+    reason = say("left-to-the-host", name=name, needed=some(dict.fromkeys(needed)))
+    yield Skip(
+        "target-unknown", "dependencies", reason if needed else say("no-target"), bool(needed)
+    )
+
+
+def _imported_first(link: Link) -> Iterator[Finding]:
+    for package in dict.fromkeys(link.imported_first.values()):
+        names = some(name for name, owner in link.imported_first.items() if owner == package)
+        yield Finding(
+            "framework-not-imported-first",
+            "symbols",
+            say("imported-first", name=link.library.name, package=package),
+            Fix(say("fix-import-first", package=package)),
+            package,
+            link.library.path,
+            (say("import-provides", package=package, names=names),),
+            severity="note",
+            confidence="likely",
+        )
+
+
+def _judge(case: Case, link: Link, miss: Miss) -> Outcome:
+    library, backend = link.library, case.backend_of(link.library)
+    of_runtime = bool(backend and backend.provides(miss.name))
+    if of_runtime and case.runtime_of(library) is None:
+        return Skip("runtime-not-found", "dependencies", say("may-be-brought", name=miss.name))
+    finding = Finding(
+        "dependency-not-found",
+        "dependencies",
+        say("not-found", name=miss.name, requester=miss.requester.name),
+        Fix(say("fix-install", name=miss.name)),
+        miss.name,
+        library.path,
+        (*chain_to(miss.requester, miss.name), *places_searched(miss)),
+    )
+    if miss.fatal:
+        return _unusable(link, miss, finding)
+    if driver_symbols(miss.name):
+        message, fix = say("no-driver", name=miss.name), Fix(say("fix-driver"))
+        return replace(
+            finding, id="driver-missing-or-too-old", message=message, fix=fix, severity="note"
+        )
+    reason, advice = near_miss(link.opening.process, miss) or (None, None)
+    if reason and advice:
+        finding = replace(finding.with_evidence(reason), fix=Fix(advice))
+    if copy := find_copy(case, library, miss):
+        return _copy_elsewhere(
+            case, link, miss, finding.with_evidence(say("copy-at", path=copy)), advice
+        )
+    python = case.target.python
+    if (
+        python
+        and not case.target.named_host
+        and (tag := re.match(r"libpython(\d)\.(\d+)", miss.name))
+    ):
+        if (int(tag[1]), int(tag[2])) != python.version[:2]:
+            fix = Fix(say("fix-other-python", version=f"{tag[1]}.{tag[2]}"))
+            return replace(finding, id="python-version-mismatch", fix=fix)
+    if not reason and (others := other_versions(case, library, miss)):
+        return _other_version(case, miss, finding, others, of_runtime)
+    return finding
+
+
+def _unusable(link: Link, miss: Miss, finding: Finding) -> Finding:
+    assert miss.fatal is not None
+    rule, what, fix = describe(miss.fatal)
+    message = say("unusable", name=miss.name, requester=miss.requester.name, what=what)
+    evidence = [*chain_to(miss.requester, miss.name), say("search-ends-at", path=miss.fatal.path)]
+    if later := next(link.opening.process.copies(miss.name, miss.requester), None):
+        evidence.append(say("good-copy-later", path=later[0].path))
+        fix = replace(fix, text=sentences(fix.text, say("fix-or-remove")))
+    return replace(finding, id=rule, message=message, evidence=tuple(evidence), fix=fix)
+
+
+def _copy_elsewhere(
+    case: Case, link: Link, miss: Miss, finding: Finding, advice: Text | None
+) -> Finding:
+    if "/" in miss.name:
+        return finding
+    folder = os.path.dirname(find_copy(case, link.library, miss) or "")
+    rpath = origin_relative(folder, miss.requester.path)
+    flag = shell_word(f"-Wl,-rpath,{rpath}")
+    text = sentences(advice, say("fix-search-path", requester=miss.requester.name, flag=flag))
+    remedies = [search_first(case, link.repair_folders or [folder], _SYMPTOMS)]
+    return replace(finding, fix=fix_with(case, text, *remedies, *_patch_rpath(case, link)))
+
+
+def _patch_rpath(case: Case, link: Link) -> list[Remedy]:
+    """Only where patchelf is at hand, and the plugin's own RUNPATH can reach all that is missing."""
+    root, misses = link.opening.root, link.opening.misses
+    added = [part for part in link.repaired.fresh if part.place.entry in link.repair_folders]
+    direct = all(miss.requester is root for miss in misses) and len(added) == len(misses)
+    if not direct or not shutil.which("patchelf", path=case.target.environ.get("PATH")):
+        return []
+    kept = [entry for entry in (root.image.runpath or root.image.rpath or "").split(":") if entry]
+    rpath = ":".join([*(origin_relative(each, root.path) for each in link.repair_folders), *kept])
+    force = ["--force-rpath"] if root.image.rpath else []
+    command = shell_line(["patchelf", *force, "--set-rpath", rpath, link.library.location])
+    return [(command, Trial(_SYMPTOMS, rpath=rpath))]
+
+
+def _other_version(
+    case: Case, miss: Miss, finding: Finding, others: list[str], of_runtime: bool
+) -> Finding:
+    images = [case.target.files.image(path) for path in others]
+    if same := next((image for image in images if image and image.soname == miss.name), None):
+        link_path = os.path.join(os.path.dirname(same.path), miss.name)
+        command = shell_line(["ln", "-s", os.path.basename(same.path), link_path])
+        finding = finding.with_evidence(say("soname-link-missing", path=same.path, name=miss.name))
+        return replace(finding, fix=Fix(say("fix-soname-link"), (command,)))
+    finding = finding.with_evidence(say("other-versions", paths=some(others, 3)))
+    finding = replace(finding, fix=Fix(say("fix-other-version", name=miss.name)))
+    message = say("other-release", requester=miss.requester.name, name=miss.name, found=others[0])
+    if of_runtime:
+        return replace(finding, id="framework-version-skew", message=message)
+    if re.match(say.tables["toolkit_libraries"], miss.name):
+        return replace(finding, id="toolkit-version-mismatch", message=message)
+    return finding

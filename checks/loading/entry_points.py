@@ -1,0 +1,129 @@
+"""The functions that a runtime, or `--init`, looks up by name."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from opdoctor.diagnosis.case import Case
+from opdoctor.diagnosis.findings import Finding, Fix
+from opdoctor.diagnosis.inputs import Library
+from opdoctor.formats.binary import Binary, Definition
+from opdoctor.formats.cxx_names import demangle, parse_symbol
+from opdoctor.formats.files import decoded, encoded
+from opdoctor.text import Text, some
+
+from ..symbols.twins import length_prefixed
+from . import say
+from .attempts import link_of, plugins_of
+
+_MOST_EXPORTS_LISTED = 5000
+_SUGGESTIVE = re.compile("init|regist|entry|load|setup", re.IGNORECASE)
+
+
+def check_entry_points(case: Case) -> Iterator[Finding]:
+    for backend in case.backends:
+        plugins = plugins_of(case, backend)
+        # Beside a real plugin, a library with no trace of the entry point is just a library.
+        for library in [each for each in plugins if backend.recognises(each)] or plugins:
+            for name in backend.entry_points:
+                if not offers(case, library, name):
+                    assumed = not (case.options.backend or backend.recognises(library))
+                    yield _absent(library, name, say("called-by", title=backend.title), assumed)
+    for name in case.options.init_symbols:
+        if case.libraries and not any(offers(case, library, name) for library in case.libraries):
+            library = next(
+                (each for each in case.libraries if trace_of(each, name)), case.libraries[0]
+            )
+            yield _absent(library, name, say("called-by-init"), assumed=False)
+
+
+def offers(case: Case, library: Library, name: str) -> bool:
+    """dlsym searches the library's dependencies too."""
+    if link := link_of(case, library):
+        return any(
+            loaded.image.symbols.is_function(encoded(name)) for loaded in link.repaired.closure
+        )
+    return bool(library.binary and library.binary.exports(encoded(name)))
+
+
+def trace_of(library: Library, name: str) -> Definition | None:
+    """The entry point in any form: exported, mangled or hidden."""
+    binary, plain = library.binary, encoded(name)
+    if binary is None:
+        return None
+    if binary.exports(plain):
+        return Definition(plain, exported=True, strong=True)
+    return next(_mangled_or_hidden(binary, name), None)
+
+
+def likely_init_functions(library: Library) -> list[str]:
+    """Exports that look as if the user must call them. They are named, never called."""
+    if library.elf is None:
+        return []
+    symbols = library.elf.symbols
+    names = [
+        decoded(name)
+        for name in islice(symbols.exported_names(), _MOST_EXPORTS_LISTED)
+        if (not name.startswith(b"_") or re.fullmatch(rb"_Z\d+\w+v", name))
+        and symbols.is_function(name)
+        and symbols.is_strong(name)
+    ]
+    return sorted(names, key=lambda name: (not _SUGGESTIVE.search(name), name))
+
+
+def _mangled_or_hidden(binary: Binary, name: str) -> Iterator[Definition]:
+    for symbol in binary.exports_containing(length_prefixed(name)):
+        if _is_free_function(symbol, name) and binary.exports(symbol):
+            yield Definition(symbol, exported=True, strong=True)
+    if len(getattr(binary, "data", b"")) < _LARGEST_SEARCHED:
+        for found in binary.definitions_containing(encoded(name)):
+            if found.name == encoded(name) or _is_free_function(found.name, name):
+                yield found
+
+
+# A framework's own full symbol table is too big to search on every run.
+_LARGEST_SEARCHED = 256 << 20
+
+
+def _is_free_function(symbol: bytes, name: str) -> bool:
+    parsed = parse_symbol(symbol)
+    return (
+        parsed.mangled
+        and parsed.identifiers[-1] == name
+        and len(parsed.parts) == 1
+        or (
+            parsed.identifiers[-1] == name
+            and len(parsed.parts) == 2
+            and len(parsed.parameters or ()) == 2
+        )
+    )
+
+
+def _absent(library: Library, name: str, caller: Text, assumed: bool) -> Finding:
+    found = trace_of(library, name)
+    evidence = [caller]
+    if found is None:
+        rule, key = "entry-point-missing", "entry-missing"
+        evidence.append(say("c-exports", names=some(likely_init_functions(library))))
+        evidence += [say("backend-assumed")] * assumed
+    elif found.name != encoded(name):
+        rule, key = "extern-c-mismatch", "entry-mangled"
+        evidence.append(
+            say("entry-found-as", symbol=decoded(found.name), name=demangle(found.name))
+        )
+    elif found.exported:
+        rule, key = "entry-point-signature", "entry-not-function"
+    else:
+        rule, key = "symbol-hidden", "entry-hidden"
+    return Finding(
+        rule,
+        "load",
+        say(key, library=library.name, name=name),
+        Fix(say("fix-entry", name=name)),
+        name,
+        library.path,
+        tuple(evidence),
+        confidence="likely" if assumed else "confirmed",
+    )

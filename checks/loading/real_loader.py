@@ -1,0 +1,135 @@
+"""What the real loader says, which outranks the static model."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from opdoctor.diagnosis.case import Case
+from opdoctor.diagnosis.findings import Finding, Fix, Outcome, Passed, Skip
+from opdoctor.diagnosis.inputs import Library
+from opdoctor.diagnosis.registry import rule_named
+from opdoctor.probe.children import Run, last_lines
+from opdoctor.text import Text
+
+from ..linking.link import Link, links
+from ..linking.missing import driver_symbols
+from . import say
+from .attempts import can_run, real_load
+
+_STOPPED_BY_LOADER = ("executable-stack", "static-tls-exhausted")
+
+
+def stops_dlopen(finding: Finding) -> bool:
+    early = finding.stage in ("file", "dependencies", "symbols") or finding.id in _STOPPED_BY_LOADER
+    return early and finding.severity == "error"
+
+
+def library_of(case: Case, finding: Finding) -> Library | None:
+    return next((library for library in case.libraries if library.path == finding.path), None)
+
+
+def check_real_load(case: Case) -> Iterator[Outcome]:
+    if case.libraries and not case.target.runs_code:
+        yield Skip("static-mode", "load", say("static-mode"), undecided=False)
+        return
+    for library in (library for library in case.libraries if not can_run(case, library)):
+        yield Skip("other-platform", "load", say("cannot-run-here", name=library.name))
+    for link in (link for link in links(case) if can_run(case, link.library)):
+        run = real_load(case, link.library)
+        if isinstance(run, Run):
+            yield from _judge(case, link, run)
+        else:
+            yield Skip("probe-failed", "load", run)
+
+
+def compare_with_real_loader(case: Case, finding: Finding) -> Finding:
+    library = library_of(case, finding)
+    if not (library and stops_dlopen(finding) and can_run(case, library)):
+        return finding
+    run = real_load(case, library)
+    if not isinstance(run, Run) or not (
+        step := next((s for s in run.steps if s.name == "load"), None)
+    ):
+        return finding
+    if run.result("load") is not None:
+        return replace(
+            finding.with_evidence(say("overruled")), severity="note", confidence="possible"
+        )
+    if step.result is None:
+        return finding.with_evidence(say("loader-died", how=run.failure))
+    return finding.with_evidence(say("loader-says", message=run.error))
+
+
+def crash_finding(library: Library, run: Run, during: Text) -> Finding:
+    output = [say("it-printed", line=line) for line in last_lines(run.output, 4)]
+    sanitized = "ASan runtime does not come first" in run.output
+    advice = "fix-sanitizer" if sanitized else "fix-hang" if run.status is None else "fix-crash"
+    return Finding(
+        "crash-on-load",
+        "load",
+        say("crashed", name=library.name, during=during, ending=run.ending),
+        Fix(say(advice)),
+        library.name,
+        library.path,
+        tuple(output) or (say("printed-nothing"),),
+    )
+
+
+def _judge(case: Case, link: Link, run: Run) -> Iterator[Outcome]:
+    library, step = link.library, run.failed_step
+    explained = any(stops_dlopen(each) and each.path == library.path for each in case.findings)
+    if run.succeeded:
+        yield Passed("load")
+        yield from _noise(library, run)
+    elif explained and not run.result("load"):
+        yield Skip("not-reached", "load", say("not-reached", name=library.name))
+    elif run.plugin_died and step:
+        during = (
+            say("in-constructor") if step.name == "load" else say("in-function", name=step.subject)
+        )
+        yield crash_finding(library, run, during)
+    elif step is None or step.name != "load" or run.error is None:
+        yield Skip(
+            "probe-failed", "load", say("probe-failed", name=library.name, reason=run.failure)
+        )
+    elif any(driver_symbols(miss.name) for miss in link.opening.misses):
+        yield Skip("no-driver", "load", say("needs-driver", name=library.name), undecided=False)
+    elif not link.on_target:
+        yield Skip(
+            "runtime-not-found", "load", say("fails-away", name=library.name, message=run.error)
+        )
+    else:
+        yield _from_message(library, run.error)
+
+
+def _noise(library: Library, run: Run) -> Iterator[Finding]:
+    output = "".join(step.output for step in run.steps if step.name == "load")
+    if lines := last_lines(output, 3):
+        yield Finding(
+            "prints-on-load",
+            "load",
+            say("prints", name=library.name),
+            Fix(rule_named("prints-on-load").fix),
+            library.name,
+            library.path,
+            tuple(say("it-printed", line=line) for line in lines),
+            severity="note",
+        )
+
+
+def _from_message(library: Library, message: str) -> Finding:
+    patterns = say.tables["loader_messages"].items()
+    rule = rule_named(
+        next((id for id, pattern in patterns if re.search(pattern, message)), "crash-on-load")
+    )
+    return Finding(
+        rule.id,
+        "load",
+        say("refused", name=library.name, cause=rule.title),
+        Fix(rule.fix),
+        library.name,
+        library.path,
+        (say("loader-says", message=message), say("model-missed-it")),
+    )

@@ -1,0 +1,65 @@
+"""The ops that MIGraphX parses by itself: from its live table, else from its files and releases."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cache
+
+from opdoctor.diagnosis.case import Case
+from opdoctor.diagnosis.findings import Finding
+from opdoctor.formats.files import encoded
+
+from ..model.demands import Demand, standard_since
+from ..model.unresolved import model_finding
+from . import say
+from .backend import UPSTREAM
+from .installation import find_installation
+from .tables import Tables
+
+
+@cache
+def _first_releases() -> dict[str, str]:
+    return {
+        name: release
+        for release, names in UPSTREAM.tables["parsers"].items()
+        for name in names.split()
+    }
+
+
+def is_built_in(case: Case, tables: Tables | None, op_type: str) -> bool:
+    if tables:
+        return op_type in tables.built_in_parsers
+    if op_type in _first_releases() and not _is_older_than(case, _first_releases()[op_type]):
+        return True
+    # A fork or a later release may have more, and its own files outrank the list.
+    installation = find_installation(case)
+    path = installation.library("onnx") if installation else None
+    image = case.target.files.image(path) if path else None
+    return bool(image and image.data.find(b"\0" + encoded(op_type) + b"\0") >= 0)
+
+
+def unsupported_standard_op(case: Case, tables: Tables | None, demand: Demand) -> Finding | None:
+    op, first = demand.node.op_type, _first_releases().get(demand.node.op_type)
+    if first:
+        message, fix = say("came-later", op=op, release=first), say("fix-upgrade", release=first)
+        finding = model_finding(demand, "runtime-older-than-model", message, fix)
+    elif standard_since(demand.node):
+        finding = model_finding(
+            demand, "op-unsupported-by-runtime", say("never-parsed", op=op), say("fix-unsupported")
+        )
+    else:
+        return None
+    if tables:
+        return finding.with_evidence(say("not-in-live-table"))
+    return replace(finding, confidence="likely" if find_installation(case) else "possible")
+
+
+def _is_older_than(case: Case, release: str) -> bool:
+    installation = find_installation(case)
+    if installation is None or installation.is_dtk or installation.release is None:
+        return False
+    return _numbers(installation.release) < _numbers(release)
+
+
+def _numbers(release: str) -> tuple[int, ...]:
+    return tuple(map(int, release.split(".")[:2]))

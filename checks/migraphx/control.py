@@ -1,0 +1,49 @@
+"""The control kernel: an op through the C interface, with the same bridge that users get."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from opdoctor.diagnosis.case import Case
+from opdoctor.diagnosis.findings import Outcome, Skip
+from opdoctor.formats.onnx_skeleton import one_node_model
+from opdoctor.probe.children import Run
+
+from ..kernel.control import INPUT, climb
+from . import say
+from .backend import BACKEND
+from .bridge import bridge_source, recipe
+from .installation import find_installation
+from .tables import run_tables
+
+
+def run_control(case: Case) -> Iterator[Outcome]:
+    installation = find_installation(case)
+    assert installation is not None
+    api = case.target.files.image(installation.library("c") or "")
+    if not installation.header("operation.hpp"):
+        yield Skip(
+            "control-not-built",
+            "run",
+            say("no-control", reason=say("no-headers", prefix=installation.prefix)),
+        )
+    elif not (
+        api
+        and api.exports(b"migraphx_experimental_custom_op_set_compute")
+        and installation.library("onnx")
+    ):
+        yield Skip("control-not-built", "run", say("no-control", reason=say("no-c-api")))
+    else:
+        kernel = Path(__file__).with_name("control.cpp").read_text(encoding="utf-8")
+        source = bridge_source({"AddOne": "opdoctor_add_one"}) + kernel
+        model = case.scratch / "control.onnx"
+        model.write_bytes(one_node_model("AddOne", "", len(INPUT), ir=7, opset=13))
+
+        def run_with(library: str) -> Run:
+            request = {"plugins": [library], "compute": {"model": str(model), "input": INPUT}}
+            return run_tables(case, installation, [], request)
+
+        yield from climb(
+            case, BACKEND, recipe(installation, "control", source, ("c", "onnx")), run_with
+        )

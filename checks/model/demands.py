@@ -1,0 +1,101 @@
+"""The ops that are asked for, by a model's nodes or by `--expect-op`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import NamedTuple
+
+from opdoctor.diagnosis.case import Case
+from opdoctor.diagnosis.inputs import Library, Model
+from opdoctor.formats.files import encoded
+from opdoctor.formats.onnx_model import Node, OnnxModel, canonical_domain
+from opdoctor.text import Catalogue, Text
+
+from . import say
+
+_STANDARD = Catalogue(__file__, "onnx_ops.toml")
+_IMMEDIATE_BYTES = 8
+
+
+class Demand(NamedTuple):
+    nodes: list[Node]
+    """All those of one op and version."""
+    model: Model | None
+    any_domain: bool = False
+
+    @property
+    def node(self) -> Node:
+        return self.nodes[0]
+
+    @property
+    def label(self) -> str:
+        return op_label(*self.node.key)
+
+    @property
+    def path(self) -> str | None:
+        return self.model.path if self.model else None
+
+    @property
+    def origin(self) -> Text:
+        if self.model is None:
+            return say("expected", op=self.label)
+        node = self.node
+        name = node.name or next(iter(node.outputs), "")
+        where = (
+            say("node-inside", name=name, inside=" / ".join(node.inside))
+            if node.inside
+            else say("node", name=name)
+        )
+        key = "needed-by-nodes" if len(self.nodes) > 1 else "needed-by-node"
+        model = os.path.basename(self.model.path)
+        return say(key, model=model, node=where, op=self.label, count=len(self.nodes) - 1)
+
+
+def op_label(domain: str, name: str) -> str:
+    return f"{domain}:{name}" if domain else name
+
+
+def collect_demands(case: Case, nodes_of: Callable[[OnnxModel], Iterable[Node]]) -> list[Demand]:
+    demands = []
+    for model in case.inputs.models:
+        groups: dict[object, list[Node]] = {}
+        for node in nodes_of(model.onnx):
+            groups.setdefault(
+                (node.key, node.version, node.overload, node.strings.get("operator")), []
+            ).append(node)
+        demands += [Demand(nodes, model) for nodes in groups.values()]
+    for expected in case.options.expected_ops:
+        domain, colon, name = expected.rpartition(":")
+        node = Node(name, canonical_domain(domain.rstrip(":")), None, "", (), (), {})
+        demands.append(Demand([node], None, any_domain=not colon))
+    return demands
+
+
+def standard_since(node: Node) -> int | None:
+    """The first opset of a standard op; None for any other op."""
+    return standard_ops().get(node.key)
+
+
+@cache
+def standard_ops() -> dict[tuple[str, str], int]:
+    return {
+        (canonical_domain(domain), name): int(opset)
+        for domain, opsets in _STANDARD.tables.items()
+        for opset, names in opsets.items()
+        for name in names.split()
+    }
+
+
+def mentions(library: Library, text: str) -> bool:
+    """A hint only: a compiler may cut a short name into pieces, or the code may assemble it."""
+    if library.binary is None:
+        return False
+    data, raw = library.binary.data, encoded(text)
+    pieces = (
+        (raw[:_IMMEDIATE_BYTES], raw[-_IMMEDIATE_BYTES:])
+        if len(raw) > _IMMEDIATE_BYTES
+        else (raw + b"\0",)
+    )
+    return all(data.find(piece) >= 0 for piece in pieces)

@@ -1,0 +1,107 @@
+"""Explain an op that the runtime cannot resolve."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from opdoctor.diagnosis.findings import Finding, Fix
+from opdoctor.diagnosis.inputs import Library
+from opdoctor.formats.onnx_model import Node
+from opdoctor.text import Text, some
+
+from . import say
+from .demands import Demand, op_label
+
+_NEAR = 0.8
+
+
+class Registered(NamedTuple):
+    domain: str
+    name: str
+    library: Library
+
+    @property
+    def label(self) -> str:
+        return op_label(self.domain, self.name)
+
+
+def model_finding(demand: Demand, rule: str, message: Text, fix: Text, *evidence: Text) -> Finding:
+    subject = demand.node.op_type
+    return Finding(
+        rule, "model", message, Fix(fix), subject, demand.path, (demand.origin, *evidence)
+    )
+
+
+def likeness(first: str, second: str) -> float:
+    """1 for names that differ only in case, separators or an `op` suffix."""
+    a, b = (re.sub(r"^.*::|[\W_]|_?op$", "", name.lower()) for name in (first, second))
+    return SequenceMatcher(None, a, b).ratio() if a and b else 0
+
+
+def nearest(node: Node, registered: Sequence[Registered]) -> Registered | None:
+    def closeness(op: Registered) -> tuple[bool, float, bool]:
+        return op.name == node.op_type, likeness(op.name, node.op_type), op.domain == node.domain
+
+    best = max(registered, key=closeness, default=None)
+    return best if best and max(closeness(best)[:2]) >= _NEAR else None
+
+
+def listing(registered: Sequence[Registered]) -> Text:
+    return say("plugins-register", ops=some(dict.fromkeys(op.label for op in registered), 12))
+
+
+def near_miss(demand: Demand, registered: Sequence[Registered], title: str) -> Finding | None:
+    node, near = demand.node, nearest(demand.node, registered)
+    if near is None:
+        return None
+    has = say("registers", library=near.library.name, op=near.label)
+    if near.name != node.op_type:
+        message = say("name-differs", wanted=node.op_type, registered=near.name)
+        fix = say("fix-name", wanted=demand.label, registered=near.label)
+        return model_finding(demand, "op-name-mismatch", message, fix, has, listing(registered))
+    wanted, theirs = (domain or say("default-domain") for domain in (node.domain, near.domain))
+    message = say("domain-differs", op=node.op_type, wanted=wanted, registered=theirs)
+    fix = say("fix-domain", wanted=wanted, registered=theirs)
+    if near.domain == "ai.onnx":
+        fix = say("fix-ai-onnx", title=title)
+    return model_finding(demand, "op-domain-mismatch", message, fix, has, listing(registered))
+
+
+def exporter_fallback(demand: Demand) -> Finding | None:
+    node = demand.node
+    if (
+        node.domain not in say.tables["fallback_domains"]
+        and node.op_type not in say.tables["fallback_ops"]
+    ):
+        return None
+    hints = (node.strings.get(attribute) for attribute in ("operator", "func_name", "module"))
+    real = next(filter(None, hints), node.op_type)
+    message = say("fallback", op=demand.label, real=real)
+    return model_finding(demand, "exporter-fallback-op", message, say("fix-fallback", real=real))
+
+
+def not_registered(demand: Demand, registered: Sequence[Registered]) -> Finding:
+    message, fix = (
+        say("not-registered", op=demand.label),
+        say("fix-not-registered", op=demand.label),
+    )
+    return model_finding(
+        demand, "op-not-registered", message, fix, listing(registered), *_package(demand)
+    )
+
+
+def no_library(demand: Demand, how_to_load: Text) -> Finding:
+    message = say("no-library", op=demand.label)
+    finding = model_finding(
+        demand, "op-library-not-loaded", message, how_to_load, *_package(demand)
+    )
+    return replace(finding, stage="registration", also_fails=("model",))
+
+
+def _package(demand: Demand) -> list[Text]:
+    package = say.tables["domain_packages"].get(demand.node.domain)
+    return [say("package-provides", domain=demand.node.domain, package=package)] if package else []

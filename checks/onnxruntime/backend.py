@@ -1,0 +1,107 @@
+"""How to recognise ONNX Runtime's plugins, and find its installation."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from opdoctor.diagnosis.backend import Backend, Runtime
+from opdoctor.diagnosis.case import Case
+from opdoctor.diagnosis.findings import Finding, Fix, Outcome
+from opdoctor.diagnosis.inputs import Library
+from opdoctor.formats.onnx_model import Node
+from opdoctor.text import Text, sentences
+
+from . import say
+
+ENTRY_POINT = "RegisterCustomOps"
+
+
+class OnnxRuntime(Backend):
+    name = "onnxruntime"
+    title = "ONNX Runtime"
+    entry_points = (ENTRY_POINT,)
+    precedence = 1
+
+    def recognises(self, library: Library) -> bool:
+        from ..loading.entry_points import trace_of
+
+        is_the_runtime = library.binary and library.binary.exports(b"OrtGetApiBase")
+        return not is_the_runtime and trace_of(library, ENTRY_POINT) is not None
+
+    def would_take(self, case: Case) -> bool:
+        marks = (
+            [mark.encode() for mark in say.tables["other_runtimes"]] if case.inputs.models else []
+        )
+        binaries = [library.binary for library in case.libraries if library.binary]
+        foreign = any(any(binary.exports_containing(mark)) for binary in binaries for mark in marks)
+        return bool(case.inputs.models) and not foreign and case.runtime(self) is not None
+
+    def find_runtime(self, case: Case) -> Runtime | None:
+        return _in_host(case) or _in_python(case)
+
+    def how_to_install(self) -> Text:
+        return say("how-to-install")
+
+    def has_built_in(self, node: Node) -> bool:
+        extra = node.domain == "" and node.op_type in say.tables["extra_default_ops"]
+        return extra or node.domain in say.tables["own_domains"]
+
+    def advise(self, case: Case, finding: Finding) -> Finding:
+        about = " ".join((finding.subject, finding.message))
+        links_runtime = re.search(r"\bOrtGetApiBase\b|\blibonnxruntime\.so", about)
+        if (
+            links_runtime
+            and finding.stage in ("dependencies", "symbols")
+            and finding.severity == "error"
+        ):
+            # Linking or preloading the wheel's second copy would only hide the fault.
+            finding = finding.with_evidence(say("needs-no-library"))
+            rule = "undefined-symbol" if finding.id == "missing-link-library" else finding.id
+            return replace(finding, id=rule, fix=Fix(say("fix-manual-init")))
+        if finding.id == "crash-on-load" and ENTRY_POINT in finding.message:
+            return replace(finding, fix=Fix(sentences(say("fix-init-api"), finding.fix.text)))
+        return finding
+
+    def run_control(self, case: Case, runtime: Runtime) -> Iterable[Outcome]:
+        from .control import run_control
+
+        return run_control(case)
+
+
+def minor_version(runtime: Runtime | None) -> int | None:
+    """API version N is release 1.N."""
+    numbers = re.match(r"1\.(\d+)", runtime.version or "") if runtime else None
+    return int(numbers[1]) if numbers else None
+
+
+def is_python_package(runtime: Runtime | None) -> bool:
+    return runtime is not None and os.path.isdir(runtime.location)
+
+
+def _in_python(case: Case) -> Runtime | None:
+    python = case.target.python
+    for init in python.find("onnxruntime/__init__.py") if python else ():
+        package = os.path.dirname(init)
+        version = re.search(r"""__version__\s*=\s*["']([^"']+)""", case.target.files.text(init))
+        libraries = sorted(glob.glob(f"{glob.escape(package)}/capi/*.so*"))
+        return Runtime(version[1] if version else None, package, tuple(libraries))
+    return None
+
+
+def _in_host(case: Case) -> Runtime | None:
+    from ..linking.link import host_process
+
+    process = host_process(case) if case.target.named_host else None
+    for loaded in process.objects if process else ():
+        if loaded.image.exports(b"OrtGetApiBase"):
+            names = " ".join(loaded.image.versions.definitions.values())
+            version = re.search(r"VERS_([\d.]+)", names)
+            return Runtime(version[1] if version else None, loaded.path, (loaded.path,))
+    return None
+
+
+BACKEND = OnnxRuntime()

@@ -1,0 +1,15 @@
+"""The symbols stage: does every import bind, and if not, why?"""
+
+from opdoctor.diagnosis.backend import Check, Topic
+from opdoctor.text import Catalogue
+
+say = Catalogue(__file__)
+
+
+def _checks() -> list[Check]:
+    from .imports import check_imports
+
+    return [Check("symbols", check_imports)]
+
+
+TOPIC = Topic(say, _checks)

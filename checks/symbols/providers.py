@@ -1,0 +1,167 @@
+"""Causes that lie with a library: the wrong copy, one not linked, or another release."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+
+from opdoctor.diagnosis.findings import Fix
+from opdoctor.formats.binary import Binary, Import
+from opdoctor.formats.cxx_names import CxxName, demangle
+from opdoctor.formats.elf import ElfImage
+from opdoctor.formats.files import decoded
+from opdoctor.loader.objects import Loaded
+from opdoctor.target.system import libc_of
+from opdoctor.text import shell_line
+
+from ..linking.remedies import fix_with, preload
+from ..linking.versions import better_copy, shadowing, too_old_rule
+from . import say
+from .cause import Cause
+from .mismatches import version_skew
+from .own_code import relatives
+from .scene import Scene
+
+Found = Iterator[tuple[Cause, list[Import]]]
+
+
+def other_c_library(scene: Scene, imports: list[Import]) -> Found:
+    system, importer = scene.case.target.system, scene.importer
+    if isinstance(importer, ElfImage) and system and system.libc == "musl":
+        ours = [wanted for wanted in imports if (wanted.version or "").startswith("GLIBC_")]
+        if ours and libc_of(importer) == "glibc":
+            message = say("glibc-on-musl", name=scene.name)
+            yield Cause("wrong-platform", None, message, (), Fix(say("fix-glibc-on-musl"))), ours
+
+
+def shadowed(scene: Scene, imports: list[Import]) -> Found:
+    link = scene.link
+    for requester in link.repaired.fresh if link and imports else ():
+        assert link is not None
+        for name, chosen in requester.needs.items():
+            better = better_copy(link, requester, name, lambda image: bool(_served(image, imports)))
+            if better and isinstance(chosen, Loaded):
+                members = _served(scene.case.target.files.image(better.path), imports)
+                evidence, fix = shadowing(scene.case, chosen, better, _symptoms(members))
+                message = say("shadowed", name=name, symbol=demangle(members[0].name))
+                yield Cause("shadowed-library", name, message, evidence, fix), members
+                return
+
+
+def unlinked(scene: Scene, imports: list[Import]) -> Found:
+    pending = [wanted for wanted in imports if wanted.version is None]
+    nearby = (suspect.binary for suspect in scene.suspects if suspect.role == "unlinked")
+    linked = {binary.soname for binary in scene.linked if isinstance(binary, ElfImage)} - {None}
+    for binary in (*nearby, *_installed_providers(scene, pending)) if pending else ():
+        if members := _served(binary, pending):
+            if isinstance(binary, ElfImage) and binary.soname in linked:
+                evidence = (say("other-copy-has-it", path=binary.path),)
+                yield version_skew(scene, binary.soname or "", evidence), members
+            else:
+                yield _not_linked(scene, binary, members), members
+            served = set(members)
+            pending = [wanted for wanted in pending if wanted not in served]
+
+
+def dropped_by_provider(scene: Scene, wanted: Import, name: CxxName) -> Cause | None:
+    """The library that it was linked against, or that owns its class, no longer has it."""
+    if wanted.library and (scene.all_read or wanted.version is None):
+        owner = os.path.basename(wanted.library)
+        evidence = (say("was-linked-against", owner=owner),)
+        cause = version_skew(scene, owner, evidence)
+        if wanted.version:
+            return cause._replace(id=too_old_rule(wanted.version), group=owner)
+        return cause._replace(holds_anywhere=True)
+    for suspect in scene.suspects:
+        if suspect.role == "linked" and (members := relatives(scene, suspect, name)):
+            instantiates_others = name.is_template and not scene.is_framework(suspect)
+            if not instantiates_others:
+                evidence = (
+                    say("owns-the-class", owner=suspect.name, scope=name.scope, other=members[0]),
+                )
+                return version_skew(scene, suspect.name, evidence)._replace(confidence="likely")
+    return _from_runtime(scene, name)
+
+
+def _from_runtime(scene: Scene, name: CxxName) -> Cause | None:
+    """Only a release's own inline namespace, or a C prefix, marks a symbol as the runtime's."""
+    backend = scene.case.backend_of(scene.library)
+    if backend and backend.owns_symbol(name.text) and scene.case.runtime(backend):
+        evidence = (say("runtime-lacks-it", title=backend.title),)
+        return version_skew(scene, backend.title, evidence)._replace(confidence="likely")
+    return None
+
+
+def known_provider(scene: Scene, wanted: Import, name: CxxName) -> Cause | None:
+    """A well-known library that is not installed here, so that only its names speak for it."""
+    if (entry := _table_entry(name.text)) is None:
+        return None
+    return Cause(
+        "missing-link-library",
+        entry["flag"],
+        say("not-linked", name=scene.name, symbol=name.text, provider=entry["library"]),
+        (say("known-name", provider=entry["library"]),),
+        Fix(say("fix-link", name=scene.name, flags=entry["flag"])),
+        "likely",
+    )
+
+
+def _table_entry(symbol: str) -> dict[str, str] | None:
+    entries: list[dict[str, str]] = say.tables["providers"]
+    return next((entry for entry in entries if re.match(entry["symbols"], symbol)), None)
+
+
+def _installed_providers(scene: Scene, imports: list[Import]) -> Iterator[ElfImage]:
+    """System libraries that the table or the symbol's own prefix points to."""
+    system = scene.case.target.system
+    if system is None:
+        return
+    stems: dict[str, None] = {}
+    for wanted in imports[:: len(imports) // 200 + 1]:
+        text = demangle(wanted.name)
+        if entry := _table_entry(text):
+            stems[entry["library"]] = None
+        elif prefix := re.match(r"[A-Za-z][a-z]{2,}\d*(?=_|::|[A-Z])|[A-Z]{3,}\d*(?=_)", text):
+            stems[f"lib{prefix[0].lower()}"] = None
+    for stem in stems:
+        pattern = re.compile(re.escape(stem) + r"[-_\d.]*\.so", re.IGNORECASE)
+        for soname in filter(pattern.match, system.cache):
+            images = filter(None, map(system.files.image, system.cache[soname]))
+            yield from (image for image in images if image.machine == system.machine)
+
+
+def _served(binary: Binary | None, imports: list[Import]) -> list[Import]:
+    if isinstance(binary, ElfImage):
+        return [wanted for wanted in imports if binary.symbols.defines(wanted.name, wanted.version)]
+    return [wanted for wanted in imports if binary and binary.exports(wanted.name)]
+
+
+def _symptoms(imports: list[Import]) -> tuple[str, ...]:
+    return tuple(f": {decoded(wanted.name)}" for wanted in imports)
+
+
+def _not_linked(scene: Scene, provider: Binary, members: list[Import]) -> Cause:
+    symbol, (folder, file) = demangle(members[0].name), os.path.split(provider.path)
+    entry = _table_entry(symbol)
+    if entry and file.startswith(entry["library"]):
+        flags = entry["flag"]
+    else:
+        stem = re.match(r"lib(.+?)\.so", file)
+        has_plain_name = stem and os.path.exists(os.path.join(folder, stem[0]))
+        flag = f"-l{stem[1]}" if stem and has_plain_name else f"-l:{file}"
+        system = scene.case.target.system
+        paths = (
+            []
+            if system and folder in system.default_folders
+            else [f"-L{folder}", f"-Wl,-rpath,{folder}"]
+        )
+        flags = shell_line([*paths, flag])
+    text = say("fix-link-or-preload", name=scene.name, flags=flags)
+    return Cause(
+        "missing-link-library",
+        file,
+        say("not-linked", name=scene.name, symbol=symbol, provider=file),
+        (say("exports-it", path=provider.path, name=scene.name),),
+        fix_with(scene.case, text, preload(scene.case, provider.path, _symptoms(members))),
+    )

@@ -1,0 +1,139 @@
+"""Everything that could define a missing symbol: the importer, its providers, the files nearby."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Literal, NamedTuple
+
+from opdoctor.diagnosis.case import Case
+from opdoctor.diagnosis.inputs import SOURCE_SUFFIXES, Library
+from opdoctor.formats.archive import Archive
+from opdoctor.formats.binary import Binary
+from opdoctor.formats.elf import ElfImage
+from opdoctor.formats.files import MalformedError
+from opdoctor.formats.identify import LIBRARY_NAME, identify
+from opdoctor.formats.loadable import library_defect
+from opdoctor.formats.macho import MH_OBJECT, MachO, read_slices
+from opdoctor.loader.objects import Loaded
+
+from ..linking.copies import files_below
+from ..linking.link import Link
+from .sources import Sources
+
+Role = Literal["importer", "linked", "unlinked", "object"]
+
+_MOST_NEIGHBOURS = 200
+_LEVELS_BELOW = 2
+_LINKER_SYMBOLS = (b"_init", b"_fini", b"_end", b"_edata", b"__bss_start")
+
+
+class Suspect(NamedTuple):
+    binary: Binary
+    role: Role
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.binary.path)
+
+
+@dataclass
+class Scene:
+    case: Case
+    library: Library
+    importer: ElfImage | MachO
+    linked: Sequence[ElfImage | MachO]
+    all_read: bool
+    """Every library that could provide an import was read."""
+    link: Link | None = None
+    requester: Loaded | None = None
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.importer.path)
+
+    @cached_property
+    def suspects(self) -> list[Suspect]:
+        found = [Suspect(self.importer, "importer")]
+        found += [Suspect(binary, "linked") for binary in self.linked]
+        seen = {os.path.realpath(suspect.binary.path) for suspect in found}
+        for path in self._other_files():
+            if (real := os.path.realpath(path)) not in seen:
+                seen.add(real)
+                found += self._open(path)
+        return found
+
+    @cached_property
+    def sources(self) -> Sources:
+        nearby = [path for path in self._nearby if path.endswith(SOURCE_SUFFIXES)]
+        return Sources([*self.case.inputs.sources, *nearby], self.importer.source_files())
+
+    def is_framework(self, suspect: Suspect) -> bool:
+        """Installed apart from the plugin, so that its user cannot change it."""
+        path, runtime = os.path.realpath(suspect.binary.path), self.case.runtime_of(self.library)
+        if runtime and path in map(os.path.realpath, runtime.libraries):
+            return True
+        python = self.case.target.python
+        for site in map(os.path.realpath, python.search_path if python else ()):
+            if path.startswith(site + os.sep) and site.endswith("-packages"):
+                return suspect.role != "importer"
+        return self.is_system(suspect)
+
+    def is_system(self, suspect: Suspect) -> bool:
+        target = self.case.target
+        folders = target.system.default_folders if target.system else []
+        in_system = os.path.dirname(suspect.binary.path) in folders or suspect.binary is target.host
+        return in_system and suspect.role != "importer"
+
+    @cached_property
+    def _nearby(self) -> list[str]:
+        return files_below(self.case, os.path.dirname(self.library.location), _LEVELS_BELOW)
+
+    def _other_files(self) -> list[str]:
+        case, runtime = self.case, self.case.runtime_of(self.library)
+        paths = [*case.inputs.objects, *(other.location for other in case.libraries)]
+        paths += runtime.libraries if runtime else ()
+        # The packages that it links into may ship the one library that it forgot.
+        for binary in self.linked:
+            folder = os.path.dirname(binary.path)
+            if "-packages/" in folder:
+                paths += filter(LIBRARY_NAME.search, files_below(case, folder, 0))
+        nearby = (p for p in self._nearby if LIBRARY_NAME.search(p) or p.endswith((".o", ".a")))
+        return paths + list(islice(nearby, _MOST_NEIGHBOURS))
+
+    def _open(self, path: str) -> Iterator[Suspect]:
+        importer = self.importer
+        with suppress(OSError, MalformedError):
+            kind = identify(path).kind
+            if kind == "archive":
+                yield Suspect(Archive(path), "object")
+            elif kind == "macho" and isinstance(importer, MachO):
+                for part in (each for each in read_slices(path) if each.cpu == importer.cpu):
+                    if part.filetype == MH_OBJECT or not self._is_another_build(part):
+                        yield Suspect(part, "object" if part.filetype == MH_OBJECT else "unlinked")
+            elif isinstance(importer, ElfImage) and (image := self.case.target.files.image(path)):
+                if image.machine != importer.machine:
+                    return
+                if image.header.e_type == "ET_REL":
+                    yield Suspect(image, "object")
+                elif not library_defect(image) and not self._is_another_build(image):
+                    yield Suspect(image, "unlinked")
+
+    def _is_another_build(self, other: Binary) -> bool:
+        """An older or repaired copy of the importer is no library to link it against."""
+        return 2 * sum(map(other.exports, self._own_exports)) > len(self._own_exports)
+
+    @cached_property
+    def _own_exports(self) -> list[bytes]:
+        importer = self.importer
+        if isinstance(importer, MachO):
+            names = iter(
+                [item.name for item in importer.definitions_containing(b"") if item.strong]
+            )
+        else:
+            names = filter(importer.symbols.is_strong, importer.symbols.exported_names())
+        return list(islice((name for name in names if name not in _LINKER_SYMBOLS), 30))

@@ -1,0 +1,124 @@
+"""A template that was declared, used, and never emitted for these arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from opdoctor.diagnosis.findings import Fix
+from opdoctor.formats.cxx_names import CxxName
+from opdoctor.formats.elf import ElfImage
+from opdoctor.formats.macho import MachO
+from opdoctor.text import Text, sentences, some
+
+from . import say
+from .cause import Cause
+from .own_code import sources_compiled
+from .scene import Scene
+from .sources import Found
+from .twins import Twin, length_prefixed
+
+
+def missing_instantiation(scene: Scene, name: CxxName, twins: list[Twin]) -> Cause | None:
+    if not name.is_template or name.special:
+        return None
+    others = [twin for twin in twins if twin.difference == "arguments"]
+    template = next(part for part in reversed(name.parts) if part.arguments is not None)
+    instances = dict.fromkeys(f"<{', '.join(twin.name.template_arguments)}>" for twin in others)
+    listed = (
+        say("instantiations", owner=others[0].owner.name, instances=some(instances))
+        if others
+        else say("no-instantiations")
+    )
+    cause = Cause(
+        "template-not-instantiated",
+        template,
+        say("not-instantiated", template=template, symbol=name.text),
+        (listed,),
+        Fix(
+            say(
+                "fix-instantiate-or-move", line=_instantiation_line(name), moved=_out_of_class(name)
+            )
+        ),
+        "likely",
+        holds_anywhere=_is_own_template(scene, name, others),
+    )
+    if settled := _from_sources(scene, name, cause):
+        return settled
+    if name.identifiers[0] in say.tables["library_namespaces"]:
+        return None
+    if others and scene.is_framework(others[0].owner):
+        return cause._replace(fix=Fix(say("fix-framework-template", owner=others[0].owner.name)))
+    evidence = (listed, say("two-causes"), *_cuda_evidence(scene), *sources_compiled(scene))
+    return cause._replace(evidence=evidence)
+
+
+def _from_sources(scene: Scene, name: CxxName, cause: Cause) -> Cause | None:
+    sources = scene.sources
+    settled = cause._replace(confidence="confirmed", holds_anywhere=True)
+    if found := sources.in_class_specialization(name):
+        evidence = (
+            say("in-class", place=found.place, member=name.identifiers[-1]),
+            *_if_absent(scene, found),
+        )
+        fix = Fix(say("fix-move-out", place=found.place, moved=_out_of_class(name)))
+        return settled._replace(evidence=(*cause.evidence, *evidence), fix=fix)
+    if found := sources.explicit_instantiation(name):
+        evidence = (*cause.evidence, say("instantiated-at", place=found.place))
+        if not sources.was_compiled(found.path):
+            message = say("left-out", symbol=name.text, file=found.file, name=scene.name)
+            fix = Fix(say("fix-add-source", file=found.path))
+            evidence += sources_compiled(scene)
+            sure = "likely" if sources.was_compiled(found.path) is None else "confirmed"
+            return Cause("source-left-out", found.path, message, evidence, fix, sure, True)
+        if found.condition:
+            fix = Fix(say("fix-condition", file=found.file, condition=found.condition))
+            evidence += (say("under-condition", condition=found.condition),)
+            return settled._replace(evidence=evidence, fix=fix)
+    if found := sources.generic_definition(name):
+        evidence = (say("generic-at", place=found.place), *_if_absent(scene, found))
+        fix_text = say("fix-instantiate", file=found.file, line=_instantiation_line(name))
+        if "long" in " ".join(name.template_arguments):
+            fix_text = sentences(fix_text, say("long-is-not-long-long"))
+        return settled._replace(evidence=(*cause.evidence, *evidence), fix=Fix(fix_text))
+    return None
+
+
+def _if_absent(scene: Scene, found: Found) -> Iterator[Text]:
+    # Mach-O lists no source that produced no code.
+    if scene.sources.was_compiled(found.path) is False and isinstance(scene.importer, ElfImage):
+        yield say("not-compiled-either", file=found.file)
+
+
+def _is_own_template(scene: Scene, name: CxxName, others: list[Twin]) -> bool:
+    """The importer emits the same member for other arguments, and no framework's habits explain it."""
+    if not any(twin.owner.role == "importer" for twin in others):
+        return False
+    if len(name.parts) == 1 or name.parts[-1].arguments is None:
+        return True
+    # Frameworks do specialize their own function templates out of line.
+    importer = scene.importer
+    imports = importer.imports if isinstance(importer, MachO) else importer.symbols.imports
+    namespace, function = (length_prefixed(name.identifiers[at]) for at in (0, -1))
+    return not any(namespace in each.name and function not in each.name for each in imports)
+
+
+def _instantiation_line(name: CxxName) -> str:
+    if name.parts[-1].arguments is not None:
+        return f"template {name.text};"
+    return f"template struct {name.scope};"
+
+
+def _out_of_class(name: CxxName) -> str:
+    if name.parts[-1].arguments is not None:
+        return f"template <> {name.text} {{ ... }}"
+    return f"template <> RETURN_TYPE {name.text} {{ ... }}"
+
+
+def _cuda_evidence(scene: Scene) -> Iterator[Text]:
+    def imports(function: bytes) -> bool:
+        return any(scene.importer.exports_containing(function))
+
+    if imports(b"__cudaRegisterFunction") and not imports(b"__cudaPushCallConfiguration"):
+        yield say("kernels-never-launched")
+    elif imports(b"__cudaRegisterFatBinary") and not imports(b"__cudaRegisterFunction"):
+        yield say("empty-cuda-file")

@@ -1,0 +1,83 @@
+"""The two jobs behind the commands: check a plugin, and run a backend's control kernel."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack
+from typing import Literal
+
+from .diagnosis.case import DEFAULT_TIMEOUT, Case, Options
+from .diagnosis.findings import Finding, Fix, Outcome
+from .diagnosis.inputs import Inputs, read_inputs
+from .diagnosis.registry import backend_named, backends, rule_named
+from .diagnosis.report import Report, make_report
+from .diagnosis.runner import crash_reported, describe_target, run_checks
+from .errors import InputError
+from .target.target import choose_target
+from .text import say, some
+
+AnyPath = str | os.PathLike[str]
+
+
+def check(
+    paths: AnyPath | Iterable[AnyPath],
+    *,
+    backend: str | None = None,
+    expect_ops: Iterable[str] = (),
+    init: Iterable[str] = (),
+    static: bool = False,
+    python: AnyPath | None = None,
+    host: AnyPath | None = None,
+    sysroot: AnyPath | None = None,
+    target: str | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    fail_on: Literal["error", "warning"] = "error",
+    ignore: Iterable[str] = (),
+    verbose: bool = False,
+) -> Report:
+    """Diagnose libraries and models, as `opdoctor check` does. Raises `InputError`."""
+    if fail_on not in ("error", "warning"):
+        raise InputError(say("bad-value", name="fail_on", value=fail_on))
+    if not timeout > 0:
+        raise InputError(say("bad-value", name="timeout", value=timeout))
+    ignored = {rule_named(rule_id).id for rule_id in _listed(ignore)}
+    chosen = backend_named(backend) if backend else None
+    options = Options(chosen, _listed(expect_ops), _listed(init), timeout, verbose)
+    machine = choose_target(
+        static=static, target=target, python=_path(python), host=_path(host), sysroot=_path(sysroot)
+    )
+    inputs = read_inputs(_listed(paths), machine.files)
+    with ExitStack() as cleanup:
+        case = Case(inputs, machine, options, cleanup)
+        return make_report(run_checks(case), describe_target(case), fail_on, ignored)
+
+
+def probe(backend: str | None, python: str | None, timeout: float = DEFAULT_TIMEOUT) -> Report:
+    """Run the control kernel of one backend, or of every one that is installed."""
+    machine = choose_target(static=False, target=None, python=python, host=None, sysroot=None)
+    with ExitStack() as cleanup:
+        case = Case(Inputs(), machine, Options(timeout=timeout), cleanup)
+        installed = (each for each in backends().values() if case.runtime(each))
+        case.backends = [backend_named(backend)] if backend else list(installed)
+        if not case.backends:
+            raise InputError(say("nothing-to-probe", known=some(backends(), 20)))
+        outcomes: list[Outcome] = []
+        for each in case.backends:
+            if runtime := case.runtime(each):
+                with crash_reported(outcomes, "run", each.name):
+                    outcomes.extend(each.run_control(case, runtime))
+            else:
+                message, fix = say("runtime-absent", title=each.title), Fix(each.how_to_install())
+                outcomes.append(
+                    Finding("runtime-not-found", "run", message, fix, each.name, backend=each.name)
+                )
+        return make_report(outcomes, describe_target(case))
+
+
+def _listed(items: AnyPath | Iterable[AnyPath]) -> tuple[str, ...]:
+    return tuple(map(os.fspath, [items] if isinstance(items, str | os.PathLike) else items))
+
+
+def _path(path: AnyPath | None) -> str | None:
+    return os.fspath(path) if path else None

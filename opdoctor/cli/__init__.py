@@ -1,0 +1,35 @@
+"""The `opdoctor` command."""
+
+from __future__ import annotations
+
+import io
+import sys
+
+import click
+
+from .. import __version__
+from .check import check
+from .demo import demo
+from .explain import explain
+from .probe import probe
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="opdoctor")
+def cli() -> None:
+    """Find out why a custom operator does not load, and how to fix it.
+
+    \b
+    Start with:  opdoctor check libmy_op.so model.onnx
+    """
+
+
+for _command in (check, demo, explain, probe):
+    cli.add_command(_command)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    cli(prog_name="opdoctor")

@@ -1,0 +1,96 @@
+"""The options that every command shares, and how a command's result and errors come out."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterable
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+
+from ..errors import InputError
+from ..progress import show_progress
+from ..report.terminal import Line, plain_text, print_lines
+from ..text import LANGUAGES, say
+
+if TYPE_CHECKING:
+    from ..diagnosis.report import Report
+
+python_option = click.option(
+    "--python",
+    metavar="EXE",
+    help="The Python that runs the model. Default: the active environment's, else python3.",
+)
+timeout_option = click.option(
+    "--timeout",
+    type=click.FloatRange(min=0, min_open=True),
+    default=30.0,
+    show_default=True,
+    metavar="S",
+    help="Seconds that a plugin gets to load.",
+)
+
+
+class Output(NamedTuple):
+    format: str
+    file: str | None
+    lang: str
+
+    def emit(self, lines: Iterable[Line], document: dict[str, Any]) -> None:
+        from ..report.json import dumps
+
+        lines = list(lines)
+        formatted = dumps(document) if self.format == "json" else plain_text(lines)
+        if self.file:
+            try:
+                Path(self.file).write_text(formatted, encoding="utf-8")
+            except OSError as error:
+                raise InputError(
+                    say("cannot-write", path=self.file, reason=error.strerror)
+                ) from None
+        if self.file or self.format == "text":
+            print_lines(lines)
+        else:
+            sys.stdout.write(formatted)
+        sys.stdout.flush()
+
+    def emit_report(self, report: Report) -> None:
+        from ..report.text import report_lines
+
+        self.emit(report_lines(report, self.lang), report.to_dict(self.lang))
+
+    def protect(self, inputs: Iterable[str]) -> None:
+        if self.file and os.path.realpath(self.file) in map(os.path.realpath, inputs):
+            raise InputError(say("output-is-input", path=self.file))
+
+
+def with_output(command: Callable[..., int]) -> Callable[..., None]:
+    """Give a command `--format`, `--output` and `--lang`, and exit with what it returns."""
+
+    @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
+    @click.option("--output", "file", metavar="FILE", help="Write the format here; print text.")
+    @click.option("--lang", type=click.Choice(LANGUAGES), help="Default: the locale's.")
+    @wraps(command)
+    def run(form: str, file: str | None, lang: str | None, **options: object) -> None:
+        output = Output(form, file, lang or _locale_language())
+        show_progress(output.lang)
+        try:
+            sys.exit(command(output, **options))
+        except BrokenPipeError:
+            raise  # click ends quietly on it.
+        except InputError as error:
+            message = error.message
+        except Exception as error:  # noqa: BLE001
+            message = say("own-fault", error=f"{type(error).__name__}: {error}")
+        click.echo(f"opdoctor: {message.render(output.lang)}", err=True)
+        sys.exit(2)
+
+    return run
+
+
+def _locale_language() -> str:
+    settings = (os.environ.get(name) for name in ("LC_ALL", "LC_MESSAGES", "LANG"))
+    return "zh" if next(filter(None, settings), "").startswith("zh") else "en"

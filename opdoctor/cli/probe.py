@@ -1,0 +1,25 @@
+from __future__ import annotations
+
+import click
+
+from .output import Output, python_option, timeout_option, with_output
+
+
+@click.command()
+@click.argument("backend", required=False)
+@python_option
+@timeout_option
+@click.option("--strict", is_flag=True, help="Also exit 1 if a stage stays undecided.")
+@with_output
+def probe(
+    output: Output, backend: str | None, python: str | None, timeout: float, strict: bool
+) -> int:
+    """Compile, load and run a minimal kernel, to test the installation.
+
+    With no BACKEND, every runtime that is found is probed.
+    """
+    from .. import api
+
+    report = api.probe(backend, python, timeout)
+    output.emit_report(report)
+    return report.exit_status(strict)

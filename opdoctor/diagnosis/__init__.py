@@ -1,0 +1,1 @@
+"""A diagnosis runs one way: inputs, `Case`, checks, experiments, ranking, `Report`."""

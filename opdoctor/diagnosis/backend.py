@@ -1,0 +1,99 @@
+"""What a package of checks offers the engine."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..text import Catalogue, Text
+from .findings import Finding, Outcome, Stage
+
+if TYPE_CHECKING:
+    from ..formats.onnx_model import Node
+    from .case import Case
+    from .inputs import Library
+
+
+class Runtime(NamedTuple):
+    """An installation of a backend on the target."""
+
+    version: str | None
+    location: str
+    libraries: tuple[str, ...] = ()
+    """All that it ships, and that a plugin might link."""
+    preloaded: tuple[str, ...] = ()
+    """Those that are in the process, though not in its global scope, before a plugin loads."""
+    distribution: str | None = None
+
+
+class Backend:
+    """A runtime that loads plugins. Subclasses override what differs from these defaults."""
+
+    name: str
+    title: str
+    entry_points: tuple[str, ...] = ()
+    """The functions that the runtime looks up by name."""
+    binds_lazily = False
+    variable_prefixes: tuple[str, ...] = ()
+    precedence = 0
+    """Decides between installed backends that would both take the inputs."""
+
+    def recognises(self, library: Library) -> bool:
+        raise NotImplementedError
+
+    def would_take(self, case: Case) -> bool:
+        """Whether to assume this backend, when no library shows which it was built for."""
+        return False
+
+    def find_runtime(self, case: Case) -> Runtime | None:
+        raise NotImplementedError
+
+    def how_to_install(self) -> Text:
+        raise NotImplementedError
+
+    def provides(self, soname: str) -> bool:
+        """Whether a library of this name belongs to the runtime, in any of its releases."""
+        return False
+
+    def has_built_in(self, node: Node) -> bool:
+        """Whether an op that is not standard ONNX may still need no plugin here."""
+        return False
+
+    def owns_symbol(self, demangled: str) -> bool:
+        """Whether the name can only be the runtime's. A namespace that plugins write in is not."""
+        return False
+
+    def known_variables(self) -> Sequence[str]:
+        return ()
+
+    def variable_advice(self, name: str) -> Text | None:
+        """What to do instead of setting a variable that nothing reads."""
+        return None
+
+    def advise(self, case: Case, finding: Finding) -> Finding:
+        """Add the backend's own wording or fix to a finding of a general check."""
+        return finding
+
+    def run_control(self, case: Case, runtime: Runtime) -> Iterable[Outcome]:
+        """Build the minimal kernel and take it up the ladder."""
+        raise NotImplementedError
+
+
+class Check(NamedTuple):
+    stage: Stage
+    run: Callable[[Case], Iterable[Outcome]]
+
+
+class Experiment(NamedTuple):
+    """Runs after every check, on each finding: it confirms, overrules or tries the fix."""
+
+    run: Callable[[Case, Finding], Finding]
+
+
+class Topic(NamedTuple):
+    """The object behind an `opdoctor.checks` entry point."""
+
+    catalogue: Catalogue
+    checks: Callable[[], Sequence[Check | Experiment]]
+    """Called, and so imported, only when needed: for a backend, when it is part of the case."""
+    backend: Backend | None = None

@@ -1,0 +1,100 @@
+"""The `Case`: inputs, target and backends, with facts that are read once and on demand."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable, Hashable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property, wraps
+from pathlib import Path
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast
+
+from ..target.target import Target
+from .backend import Backend, Runtime
+from .findings import Finding
+from .inputs import Inputs, Library
+from .registry import backends
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+DEFAULT_TIMEOUT = 30.0
+
+
+class Options(NamedTuple):
+    backend: Backend | None = None
+    expected_ops: tuple[str, ...] = ()
+    init_symbols: tuple[str, ...] = ()
+    timeout: float = DEFAULT_TIMEOUT
+    verbose: bool = False
+
+
+def fact(read: Callable[Concatenate[Case, P], T]) -> Callable[Concatenate[Case, P], T]:
+    """Remember a function's answer for the life of the case."""
+
+    @wraps(read)
+    def remembered(case: Case, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        key = (read, args, *kwargs.items())
+        if key not in case.facts:
+            case.facts[key] = read(case, *args, **kwargs)
+        return cast("T", case.facts[key])
+
+    return remembered
+
+
+@dataclass(eq=False)
+class Case:
+    inputs: Inputs
+    target: Target
+    options: Options
+    cleanup: ExitStack
+    facts: dict[Hashable, Any] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    """Those of the checks that have run, so that later ones can fold consequences into them."""
+
+    @cached_property
+    def libraries(self) -> list[Library]:
+        """Those that could be read as libraries."""
+        return [library for library in self.inputs.libraries if library.binary]
+
+    @cached_property
+    def backends(self) -> list[Backend]:
+        if self.options.backend:
+            return [self.options.backend]
+        recognised = dict.fromkeys(filter(None, map(self.recognised_backend, self.libraries)))
+        if recognised:
+            return list(recognised)
+        ranked = sorted(backends().values(), key=lambda backend: -backend.precedence)
+        return [backend for backend in ranked if backend.would_take(self)][:1]
+
+    @cached_property
+    def scratch(self) -> Path:
+        return Path(self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="opdoctor-")))
+
+    @fact
+    def recognised_backend(self, library: Library) -> Backend | None:
+        return next(
+            (backend for backend in backends().values() if backend.recognises(library)), None
+        )
+
+    def backend_of(self, library: Library) -> Backend | None:
+        if self.options.backend or len(self.backends) == 1:
+            return self.backends[0]
+        return self.recognised_backend(library)
+
+    @fact
+    def runtime(self, backend: Backend) -> Runtime | None:
+        return backend.find_runtime(self) if self.target.exists else None
+
+    def runtime_of(self, library: Library) -> Runtime | None:
+        backend = self.backend_of(library)
+        return self.runtime(backend) if backend else None
+
+    def meant_for_elsewhere(self, library: Library) -> bool:
+        """`--target none`, given or implied by a runtime that is nowhere on this machine."""
+        if self.target.files.sysroot:
+            return False
+        return not self.target.exists or bool(
+            self.backend_of(library) and not self.runtime_of(library)
+        )

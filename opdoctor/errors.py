@@ -1,0 +1,11 @@
+"""The one exception that callers see."""
+
+from .text import Text
+
+
+class InputError(ValueError):
+    """The request cannot be examined: a missing path, an unknown name, nothing to check."""
+
+    def __init__(self, message: Text) -> None:
+        super().__init__(message)
+        self.message = message

@@ -1,0 +1,1 @@
+"""Readers for file formats. They judge nothing and run nothing."""

@@ -1,0 +1,171 @@
+"""C++ symbol names: demangled, and split into the parts that can differ between twins."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple
+
+from .files import decoded
+
+_LONGEST_MANGLED_NAME = 4096
+_SPECIAL = re.compile(
+    r"(vtable|VTT|typeinfo name|typeinfo|guard variable|TLS \w+ function"
+    r"|thread-local \w+ routine) for |((?:non-)?virtual|covariant return) thunk to "
+)
+_ABI_TAG = re.compile(r"\[abi:(\w+)\]")
+_OPERATOR = re.compile(
+    r"\boperator(?: ?(?:new|delete)(?: ?\[\])?|\(\)|\[\]|<=>|<<=?|>>=?|->\*?|[-+*/%^&|~!=<>,]=?"
+    r"(?:(?<=\+)\+|(?<=-)-|(?<=&)&|(?<=\|)\|)?| [^(]+(?=\())"
+)
+_QUALIFIERS = re.compile(r"(?:\s*(?:const|volatile|&&|&|noexcept))*$")
+_SPELLINGS = {
+    "std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char>>": "std::__cxx11::string",
+    "std::basic_string_view<char, std::char_traits<char>>": "std::string_view",
+}  # fmt: skip
+
+
+class Part(NamedTuple):
+    """One step of a qualified name, such as `Functor<float>`."""
+
+    identifier: str
+    arguments: tuple[str, ...] | None = None
+
+    def __str__(self) -> str:
+        if self.arguments is None:
+            return self.identifier
+        return f"{self.identifier}<{', '.join(self.arguments)}>"
+
+
+class CxxName(NamedTuple):
+    text: str
+    mangled: bool
+    parts: tuple[Part, ...]
+    parameters: tuple[str, ...] | None = None
+    qualifiers: str = ""
+    special: str = ""
+    """`vtable`, `typeinfo` and the like; `parts` then names the class."""
+
+    @property
+    def identifiers(self) -> tuple[str, ...]:
+        return tuple(part.identifier for part in self.parts)
+
+    @property
+    def scope(self) -> str:
+        return "::".join(map(str, self.parts[:-1]))
+
+    @property
+    def qualified(self) -> str:
+        return "::".join(map(str, self.parts))
+
+    @property
+    def template_arguments(self) -> tuple[str, ...]:
+        return tuple(argument for part in self.parts for argument in part.arguments or ())
+
+    @property
+    def is_template(self) -> bool:
+        return any(part.arguments is not None for part in self.parts)
+
+
+def demangle(symbol: bytes) -> str:
+    """The name as a linker would print it, or unchanged if it is not a C++ name."""
+    return _by_gnu(symbol) or _by_llvm(symbol) or decoded(symbol)
+
+
+def parse_symbol(symbol: bytes) -> CxxName:
+    return _parsed(symbol, demangle(symbol))
+
+
+def parse_pair(first: bytes, second: bytes) -> tuple[CxxName, CxxName]:
+    """Two names to compare, through one demangler: the two spell some types differently."""
+    if bool(_by_gnu(first)) != bool(_by_gnu(second)) and _by_llvm(first) and _by_llvm(second):
+        return _parsed(first, _by_llvm(first)), _parsed(second, _by_llvm(second))
+    return parse_symbol(first), parse_symbol(second)
+
+
+def _is_mangled(symbol: bytes) -> bool:
+    return symbol.startswith(b"_Z") and len(symbol) <= _LONGEST_MANGLED_NAME and symbol.isascii()
+
+
+@lru_cache(maxsize=8192)
+def _by_gnu(symbol: bytes) -> str:
+    if _is_mangled(symbol):
+        import cxxfilt
+
+        with suppress(cxxfilt.Error):
+            return _tidy(cxxfilt.demangle(symbol.decode()))
+    return ""
+
+
+def _by_llvm(symbol: bytes) -> str:
+    if sys.version_info >= (3, 11) and _is_mangled(symbol):
+        import pycxxfilt
+
+        with suppress(ValueError):
+            return _tidy(pycxxfilt.demangle(symbol.decode()) or "")
+    return ""
+
+
+def _parsed(symbol: bytes, text: str) -> CxxName:
+    return parse_name(text) if text != decoded(symbol) else CxxName(text, False, (Part(text),))
+
+
+@lru_cache(maxsize=8192)
+def parse_name(text: str) -> CxxName:
+    special = _SPECIAL.match(text)
+    plain = _ABI_TAG.sub("", text[special.end() :] if special else text)
+    # Operators and the anonymous namespace hold brackets that open nothing.
+    masked = _OPERATOR.sub(lambda match: "_" * len(match[0]), plain)
+    masked = masked.replace("(anonymous namespace)", "_" * len("(anonymous namespace)"))
+    parameters, qualifiers, end = None, "", len(plain)
+    closing = masked.rfind(")")
+    if closing >= 0 and _QUALIFIERS.match(masked, closing + 1):
+        end = max((at for at in _outermost(masked[:closing], "(")), default=end)
+        parameters = _split(plain[end + 1 : closing], masked[end + 1 : closing], ",")
+        qualifiers = plain[closing + 1 :].strip()
+    # A function template's return type comes first.
+    start = max((at + 1 for at in _outermost(masked[:end].replace("_ <", "__<"), " ")), default=0)
+    pieces = _split(plain[start:end], masked[start:end], "::") or (plain,)
+    label = (special[1] or "thunk") if special else ""
+    return CxxName(text, True, tuple(map(_part, pieces)), parameters, qualifiers, label)
+
+
+def _tidy(text: str) -> str:
+    """Bring the two demanglers to one spelling, and shorten the noisiest standard types."""
+    text = re.sub(r"(?<=>)(?<!operator>)(?<!operator>>) (?=>)", "", text)
+    for long, short in _SPELLINGS.items():
+        text = re.sub(re.escape(long) + "(?!::)", short, text)
+    return text
+
+
+def _part(piece: str) -> Part:
+    masked = _OPERATOR.sub(lambda match: "_" * len(match[0]), piece)
+    opening = masked.find("<")
+    if opening <= 0 or not masked.endswith(">"):
+        return Part(piece)
+    inner = slice(opening + 1, -1)
+    return Part(piece[:opening].strip(), _split(piece[inner], masked[inner], ","))
+
+
+def _outermost(masked: str, token: str) -> Iterator[int]:
+    depth = 0
+    for at, character in enumerate(masked):
+        if depth == 0 and masked.startswith(token, at):
+            yield at
+        if character in "<([{":
+            depth += 1
+        elif character in ">)]}":
+            depth -= 1
+
+
+def _split(text: str, masked: str, separator: str) -> tuple[str, ...]:
+    pieces, start = [], 0
+    for at in _outermost(masked, separator):
+        if at >= start:
+            pieces.append(text[start:at].strip())
+            start = at + len(separator)
+    pieces.append(text[start:].strip())
+    return tuple(filter(None, pieces))

@@ -1,0 +1,5 @@
+"""ELF, read as the loader reads it: from program headers, with section headers optional."""
+
+from .image import ElfImage
+
+__all__ = ["ElfImage"]

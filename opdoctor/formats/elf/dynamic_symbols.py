@@ -1,0 +1,204 @@
+"""The dynamic symbol table, queried through its hash table so that no provider is ever listed."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ..binary import Import
+from ..files import MalformedError, bounds_checked, c_string, strings_containing
+
+if TYPE_CHECKING:
+    from .image import ElfImage
+
+STB_GLOBAL, STB_WEAK, STB_GNU_UNIQUE = 1, 2, 10
+_STT_FUNC, _STT_TLS = 2, 6
+_BINDABLE_TYPES = frozenset({0, 1, 2, 5, 6, 10})
+_SHN_ABS = 0xFFF1
+_HIDDEN_VERSION = 0x8000
+_LONGEST_PARSED_NAME = 600
+
+
+def gnu_hash(name: bytes) -> int:
+    """h = h * 33 + byte from 5381, which `int` evaluates in base 33 much faster than a loop."""
+    value = 5381
+    for start in range(0, len(name), _LONGEST_PARSED_NAME):
+        digits = name[start : start + _LONGEST_PARSED_NAME].hex()
+        value *= _POWERS[len(digits) // 2]
+        value += 16 * int(digits[::2], 33) + int(digits[1::2], 33)
+    return value & 0xFFFFFFFF
+
+
+_POWERS = [pow(33, length, 1 << 32) for length in range(_LONGEST_PARSED_NAME + 1)]
+
+
+def _sysv_hash(name: bytes) -> int:
+    value = 0
+    for byte in name:
+        value = (value << 4) + byte
+        value = (value ^ (value >> 24) & 0xF0) & 0x0FFFFFFF
+    return value
+
+
+class SymbolLayout:
+    """Reads (name offset, info, section, value) from symbols of either width."""
+
+    def __init__(self, order: str, bits: int) -> None:
+        self._wide = bits == 64
+        self._struct = struct.Struct(order + ("IBxHQ8x" if self._wide else "II4xBxH"))
+        self.size = self._struct.size
+
+    def read(self, image: ElfImage, offset: int) -> tuple[int, ...]:
+        fields = self._struct.unpack_from(image.data, offset)
+        return fields if self._wide else (fields[0], fields[2], fields[3], fields[1])
+
+
+class DynamicSymbols:
+    def __init__(self, image: ElfImage) -> None:
+        self._image = image
+        self._layout = SymbolLayout(image.order, image.bits)
+        self._word = struct.Struct(image.order + "I").unpack_from
+        self._half = struct.Struct(image.order + "H").unpack_from
+        self._start = image.table("DT_SYMTAB") or 0
+        self._version_indexes = image.table("DT_VERSYM")
+        self._sysv = image.table("DT_HASH")
+        self._bucket_count = self._first_hashed = 0
+        if (table := image.table("DT_GNU_HASH")) is not None:
+            header = struct.unpack_from(image.order + "4I", image.data, table)
+            self._bucket_count, self._first_hashed, bloom_words, _ = header
+            self._buckets = table + 16 + bloom_words * image.bits // 8
+            self._chains = self._buckets + 4 * (self._bucket_count - self._first_hashed)
+            if self._buckets + 4 * self._bucket_count > len(image.data):
+                raise MalformedError("the hash table runs past the end")
+
+    @cached_property
+    def imports(self) -> list[Import]:
+        """The undefined symbols that must bind; weak ones never fail and are left out."""
+        image, found = self._image, []
+        needs, strings = image.versions.needs, image.strings_start
+        with bounds_checked():
+            for slot in range(1, self._imports_end()):
+                name, info, section, _ = self._entry(slot)
+                if section == 0 and name and info >> 4 == STB_GLOBAL:
+                    text = c_string(image.data, strings + name)
+                    if need := needs.get(self._version_index(slot) & ~_HIDDEN_VERSION):
+                        found.append(Import(text, need.name, need.library, slot))
+                    else:
+                        found.append(Import(text, None, None, slot))
+        return found
+
+    def name_of(self, slot: int) -> bytes:
+        return c_string(self._image.data, self._image.strings_start + self._entry(slot)[0])
+
+    def is_defined(self, slot: int) -> bool:
+        return self._entry(slot)[2] != 0
+
+    def defines(self, name: bytes, version: str | None = None, hashed: int | None = None) -> bool:
+        """Whether ld.so would bind a reference to `name`, with or without a version, here."""
+        for slot in self._slots_named(name, gnu_hash(name) if hashed is None else hashed):
+            index = self._version_index(slot)
+            number, hidden = index & ~_HIDDEN_VERSION, index & _HIDDEN_VERSION
+            if version is None:
+                if number < 3 or not hidden:
+                    return True
+            elif number < 2 or self._version_name(number) == version:
+                return True
+        return False
+
+    def is_strong(self, name: bytes) -> bool:
+        return any(info >> 4 == STB_GLOBAL for info in self._infos(name))
+
+    def is_function(self, name: bytes) -> bool:
+        return any(info & 15 == _STT_FUNC for info in self._infos(name))
+
+    def names_containing(self, fragment: bytes) -> Iterator[bytes]:
+        image = self._image
+        end = image.strings_start + image.dynamic.get("DT_STRSZ", 0)
+        hits = strings_containing(image.data, image.strings_start, end, fragment)
+        return (name for _, name in hits)
+
+    def exported_names(self) -> Iterator[bytes]:
+        with bounds_checked():
+            for slot in range(1, self._count()):
+                if _is_definition(*self._entry(slot)[1:]):
+                    yield self.name_of(slot)
+
+    def _infos(self, name: bytes) -> list[int]:
+        return [self._entry(slot)[1] for slot in self._slots_named(name, gnu_hash(name))]
+
+    def _entry(self, slot: int) -> tuple[int, ...]:
+        return self._layout.read(self._image, self._start + slot * self._layout.size)
+
+    def _version_index(self, slot: int) -> int:
+        if self._version_indexes is None:
+            return 1
+        return int(self._half(self._image.data, self._version_indexes + 2 * slot)[0])
+
+    def _version_name(self, number: int) -> str | None:
+        versions = self._image.versions
+        # An executable's copy of a library's variable carries the version that it needs.
+        need = versions.needs.get(number)
+        return need.name if need else versions.definitions.get(number)
+
+    def _slots_named(self, name: bytes, hashed: int) -> list[int]:
+        data, strings, found = self._image.data, self._image.strings_start, []
+        try:
+            for slot in self._gnu_chain(hashed) if self._bucket_count else self._sysv_chain(name):
+                at, info, section, value = self._entry(slot)
+                same = data[strings + at : strings + at + len(name) + 1] == name + b"\0"
+                if same and _is_definition(info, section, value):
+                    found.append(slot)
+        except (struct.error, OverflowError):
+            pass  # A chain that leaves the file defines nothing.
+        return found
+
+    def _gnu_chain(self, hashed: int) -> list[int]:
+        data, word, slots = self._image.data, self._word, []
+        slot = word(data, self._buckets + 4 * (hashed % self._bucket_count))[0]
+        while slot:
+            link = word(data, self._chains + 4 * slot)[0]
+            if link ^ hashed < 2:
+                slots.append(slot)
+            slot = 0 if link & 1 else slot + 1
+        return slots
+
+    def _sysv_chain(self, name: bytes) -> list[int]:
+        data, word, table = self._image.data, self._word, self._sysv
+        if table is None or not (buckets := word(data, table)[0]):
+            return []
+        slots: dict[int, None] = {}
+        slot = word(data, table + 8 + 4 * (_sysv_hash(name) % buckets))[0]
+        while slot and slot not in slots:
+            slots[slot] = None
+            slot = word(data, table + 8 + 4 * (buckets + slot))[0]
+        return list(slots)
+
+    def _imports_end(self) -> int:
+        # Linkers put undefined symbols before the hashed ones, but with nothing to hash
+        # GNU ld writes a placeholder table that starts at 1.
+        return self._first_hashed if self._first_hashed > 1 else self._count()
+
+    def _count(self) -> int:
+        image = self._image
+        if self._sysv is not None:
+            return int(self._word(image.data, self._sysv + 4)[0])
+        layout = f"{image.order}{self._bucket_count}I"
+        buckets = (
+            struct.unpack_from(layout, image.data, self._buckets) if self._bucket_count else ()
+        )
+        if last := max(buckets, default=0):
+            while not self._word(image.data, self._chains + 4 * last)[0] & 1:
+                last += 1
+            return int(last + 1)
+        return max(image.relocations.used, default=0) + 1
+
+
+def _is_definition(info: int, section: int, value: int) -> bool:
+    return (
+        section != 0
+        and info >> 4 in (STB_GLOBAL, STB_WEAK, STB_GNU_UNIQUE)
+        and info & 15 in _BINDABLE_TYPES
+        and (value != 0 or section == _SHN_ABS or info & 15 == _STT_TLS)
+    )

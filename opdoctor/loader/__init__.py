@@ -1,0 +1,1 @@
+"""Static models of the dynamic loaders: search, then bind."""

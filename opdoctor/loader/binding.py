@@ -1,0 +1,107 @@
+"""What ld.so checks once everything is mapped: versions, symbols and static TLS."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..formats.binary import Import
+from ..formats.elf.dynamic_symbols import gnu_hash
+from .objects import Loaded
+from .process import Opening
+
+
+class MissingVersions(NamedTuple):
+    requester: Loaded
+    provider: Loaded
+    name: str
+    """The provider as the requester calls it."""
+    versions: list[str]
+
+    @property
+    def symbols(self) -> list[bytes]:
+        return [
+            wanted.name
+            for wanted in self.requester.image.symbols.imports
+            if wanted.library == self.name and wanted.version in self.versions
+        ]
+
+
+class Unbound(NamedTuple):
+    requester: Loaded
+    wanted: Import
+    deferrable: bool
+    """Only called through the PLT, so RTLD_LAZY would let it through until the call."""
+
+
+def missing_versions(opening: Opening) -> Iterator[MissingVersions]:
+    for requester, provider, name, versions in _version_needs(opening):
+        defined = provider.image.versions.definitions.values()
+        if defined and (missing := [version for version in versions if version not in defined]):
+            yield MissingVersions(requester, provider, name, missing)
+
+
+def versionless_providers(opening: Opening) -> Iterator[MissingVersions]:
+    """Providers with no version table at all, on which older glibc fails an assertion."""
+    for requester, provider, name, versions in _version_needs(opening):
+        if not provider.image.versions.definitions and not provider.image.versions.needs:
+            image, earlier = requester.image, opening.scope[: opening.scope.index(provider)]
+            if any(
+                wanted.library == name
+                and wanted.slot in image.relocations.used
+                and provider.image.exports(wanted.name)
+                and not any(
+                    other.image.symbols.defines(wanted.name, wanted.version) for other in earlier
+                )
+                for wanted in image.symbols.imports
+            ):
+                yield MissingVersions(requester, provider, name, versions)
+
+
+def unbound_imports(opening: Opening) -> Iterator[Unbound]:
+    ignores_versions = opening.process.system.libc in ("musl", "uclibc")
+    scope = opening.scope
+    for requester in opening.fresh:
+        image = requester.image
+        pending = [(wanted, gnu_hash(wanted.name)) for wanted in image.symbols.imports]
+        # Which provider wins does not matter here, so ask the likeliest first.
+        likeliest = sorted(requester.dependencies, key=lambda found: -len(found.image.data))
+        for provider in dict.fromkeys(likeliest + scope):
+            defines = provider.image.symbols.defines
+            pending = [
+                (wanted, hashed)
+                for wanted, hashed in pending
+                if not defines(wanted.name, None if ignores_versions else wanted.version, hashed)
+            ]
+        for wanted, _ in pending:
+            relocations = image.relocations
+            if not relocations.readable or wanted.slot in relocations.used:
+                deferrable = not image.binds_now and wanted.slot not in relocations.eager
+                yield Unbound(requester, wanted, deferrable)
+
+
+def static_tls_costs(opening: Opening) -> dict[Loaded, int]:
+    """The new objects whose whole TLS block must go into the static reserve, with its size."""
+    owners = [loaded for loaded in opening.fresh if loaded.image.segment("PT_TLS")]
+    costs = {}
+    for user in opening.fresh if owners else ():
+        if user.image.may_use_static_tls:
+            for slot in user.image.relocations.initial_exec_slots():
+                name = user.image.symbols.name_of(slot)
+                definers = (other for other in opening.scope if name and other.image.exports(name))
+                if (owner := next(definers, user if not name else None)) and owner in owners:
+                    costs[owner] = owner.image.segment("PT_TLS").p_memsz
+    return costs
+
+
+def _version_needs(opening: Opening) -> Iterator[tuple[Loaded, Loaded, str, list[str]]]:
+    if opening.process.system.libc in ("musl", "uclibc"):
+        return
+    for requester in opening.fresh:
+        by_library: dict[str, list[str]] = {}
+        for need in requester.image.versions.needs.values():
+            if not need.weak:
+                by_library.setdefault(need.library, []).append(need.name)
+        for name, versions in by_library.items():
+            if isinstance(provider := requester.needs.get(name), Loaded):
+                yield requester, provider, name, versions

@@ -1,0 +1,1 @@
+"""Everything that runs foreign code: child processes, the compiler and its cache."""

@@ -1,0 +1,96 @@
+"""Runs a probe script in the target's Python, and records each step as it starts and ends."""
+
+from __future__ import annotations
+
+import sys
+
+if __name__ == "__main__":
+    del sys.path[0]
+
+import contextlib
+import ctypes
+import json
+import os
+import resource
+from typing import Any, Iterator
+
+# Written into the output, so that the parent can cut it by step and restart the clock.
+MARK = b"\0opdoctor-step"
+_LIBC = ctypes.CDLL(None)
+
+
+class StepError(Exception):
+    """Ends the probe; the failed step holds the reason."""
+
+
+class Probe:
+    def __init__(self, request: dict[str, Any]) -> None:
+        self.request = request
+        self._output = os.dup(1)
+        self._pid = os.getpid()
+
+    @contextlib.contextmanager
+    def step(self, name: str, subject: str = "", plugin: bool = False) -> Iterator[dict[str, Any]]:
+        """Yields the dictionary to put results in. `plugin`: the user's code runs in this step."""
+        self._record({"begin": name, "subject": subject, "plugin": plugin})
+        with contextlib.suppress(OSError):
+            os.write(self._output, MARK + (b"P" if plugin else b"H"))
+        result: dict[str, Any] = {}
+        try:
+            yield result
+        except Exception as error:
+            result["error"] = str(error) or type(error).__name__
+            raise StepError from error
+        finally:
+            self.end_step(result)
+
+    def end_step(self, result: dict[str, Any]) -> None:
+        if os.getpid() != self._pid:  # The plugin forked.
+            os._exit(0)
+        _LIBC.fflush(None)
+        self._record({"end": result})
+
+    def prepare_host(self) -> None:
+        for module in self.request.get("import", []):
+            with self.step("import", module):
+                __import__(module)
+        for path in self.request.get("preload", []):
+            with self.step("preload", path):
+                dlopen(path, os.RTLD_NOW)
+
+    def load_plugin(self, path: str) -> ctypes.CDLL:
+        with self.step("load", path, plugin=True):
+            library = dlopen(path, os.RTLD_LAZY if self.request.get("lazy") else os.RTLD_NOW)
+        for symbol in self.request.get("init", {}).get(path, []):
+            with self.step("init", symbol, plugin=True):
+                library[symbol]()
+        return library
+
+    def _record(self, event: dict[str, Any]) -> None:
+        # Opened each time: a plugin may close descriptors that it does not own.
+        with open(self.request["events"], "a", encoding="ascii") as events:
+            events.write(json.dumps(event) + "\n")
+
+
+def dlopen(path: str, flags: int) -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL(path, flags)
+    except UnicodeDecodeError as error:  # ctypes could not decode the loader's message.
+        raise OSError(os.fsdecode(error.object)) from None
+
+
+def _main() -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with open(sys.argv[1], encoding="ascii") as file:
+        probe = Probe(json.load(file))
+    script: dict[str, Any] = {"__name__": "probe"}
+    with open(probe.request["script"], "rb") as source:
+        exec(compile(source.read(), source.name, "exec"), script)
+    with contextlib.suppress(StepError):
+        script["main"](probe)
+    # A normal exit runs the plugin's destructors, and some healthy plugins crash in them.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    _main()

@@ -1,0 +1,98 @@
+"""Build a one-file shared library with the user's compiler, and keep it for next time."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shlex
+import shutil
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from ..text import Text, say
+from .children import last_lines, run_child
+
+_COMPILERS = {"CC": ("cc", "gcc", "clang"), "CXX": ("c++", "g++", "clang++")}
+_COMPILER_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
+
+
+class Recipe(NamedTuple):
+    source_name: str
+    source: str
+    output_name: str
+    compile_flags: tuple[str, ...] = ()
+    link_flags: tuple[str, ...] = ()
+    runtime_version: str = ""
+    """Anything that changes when the headers or libraries do."""
+
+    @property
+    def compiler_variable(self) -> str:
+        return "CC" if self.source_name.endswith(".c") else "CXX"
+
+    def command(self, compiler: list[str], folder: str = "") -> list[str]:
+        source, output = (
+            os.path.join(folder, name) for name in (self.source_name, self.output_name)
+        )
+        flags = [*self.compile_flags, "-fPIC", "-shared"]
+        return [*compiler, *flags, source, "-o", output, *self.link_flags]
+
+
+class BuildError(Exception):
+    def __init__(self, reason: Text, output: list[str] | None = None) -> None:
+        super().__init__(reason)
+        self.reason, self.output = reason, output or []
+
+
+def find_compiler(variable: str, environ: Mapping[str, str]) -> list[str]:
+    chosen, path = environ.get(variable, "").strip(), environ.get("PATH")
+    if not chosen:
+        names = _COMPILERS[variable]
+        if name := next((name for name in names if shutil.which(name, path=path)), None):
+            return [name]
+        raise BuildError(say("no-compiler", names=names, variable=variable))
+    with suppress(ValueError):
+        words = [chosen] if os.path.isfile(chosen) else shlex.split(chosen)
+        if shutil.which(words[0], path=path):
+            return words
+    raise BuildError(say("compiler-not-found", variable=variable, value=chosen))
+
+
+def build(recipe: Recipe, environ: Mapping[str, str], scratch: Path) -> str:
+    """The path of the library, in the cache if that can be written and else below `scratch`."""
+    compiler = find_compiler(recipe.compiler_variable, environ)
+    cached = _cache_folder(environ) / _key(recipe, compiler, environ) / recipe.output_name
+    if os.path.isfile(cached):
+        return str(cached)
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    (folder / recipe.source_name).write_text(recipe.source, encoding="utf-8")
+    doing = say("building", name=recipe.output_name)
+    run = run_child(recipe.command(compiler, str(folder)), environ, doing)
+    built = folder / recipe.output_name
+    if run.status != 0 or not built.is_file():
+        output = run.output.replace(f"{folder}/", "")
+        errors = [line for line in last_lines(output, 500) if "error" in line][:3]
+        reason = say(
+            "build-failed", compiler=compiler[0], name=recipe.source_name, ending=run.ending
+        )
+        raise BuildError(reason, errors or last_lines(output, 3))
+    with suppress(OSError):
+        cached.parent.mkdir(parents=True, exist_ok=True)
+        # Renamed into place, so that a second run never sees half a file.
+        with tempfile.TemporaryDirectory(dir=cached.parent) as staging:
+            os.replace(shutil.copy(built, staging), cached)
+    return str(built)
+
+
+def _cache_folder(environ: Mapping[str, str]) -> Path:
+    home = environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(home, "opdoctor", "builds").absolute()
+
+
+def _key(recipe: Recipe, compiler: list[str], environ: Mapping[str, str]) -> str:
+    programs = filter(None, (shutil.which(word, path=environ.get("PATH")) for word in compiler))
+    identities = [(os.path.realpath(path), os.stat(path).st_mtime_ns) for path in programs]
+    settings = [environ.get(name) for name in _COMPILER_VARIABLES]
+    return hashlib.sha256(ascii((recipe, compiler, identities, settings)).encode()).hexdigest()[:32]

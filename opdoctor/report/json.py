@@ -1,0 +1,77 @@
+"""The JSON report. Its keys are a contract: add to them, never change them."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from .. import __version__
+from ..diagnosis.findings import Finding
+from ..diagnosis.report import Report
+from ..text import printable
+
+SCHEMA = 1
+
+
+def as_dict(report: Report, lang: str) -> dict[str, Any]:
+    target = report.target
+    return {
+        "schema": SCHEMA,
+        "tool_version": __version__,
+        "verdict": report.verdict,
+        "target": {
+            "platform": target.platform,
+            "python": target.python,
+            "runtimes": [runtime._asdict() for runtime in target.runtimes],
+        },
+        "stages": dict(report.stages),
+        "findings": [_finding(finding, lang) for finding in report.findings],
+        "ignored": [_finding(finding, lang) for finding in report.ignored],
+        "skipped": [
+            {
+                "id": skip.id,
+                "stage": skip.stage,
+                "reason": skip.reason.render(lang),
+                "undecided": skip.undecided,
+            }
+            for skip in report.skipped
+        ],
+        "details": [
+            {
+                "title": title.render(lang),
+                "lines": ["  " * depth + line.render(lang) for depth, line in lines],
+            }
+            for title, lines in report.details
+        ],
+    }
+
+
+def dumps(document: dict[str, Any]) -> str:
+    # `json` escapes only the C0 controls; a terminal also acts on the C1 ones.
+    lines = json.dumps(document, indent=2, ensure_ascii=False).split("\n")
+    return "".join(f"{_escaped(line)}\n" for line in lines)
+
+
+def _escaped(line: str) -> str:
+    if printable(line) == line:
+        return line
+    return "".join(char if printable(char) == char else f"\\u{ord(char):04x}" for char in line)
+
+
+def _finding(finding: Finding, lang: str) -> dict[str, Any]:
+    return {
+        "id": finding.id,
+        "stage": finding.stage,
+        "backend": finding.backend,
+        "severity": finding.severity,
+        "confidence": finding.confidence,
+        "path": finding.path,
+        "subject": finding.subject,
+        "message": finding.message.render(lang),
+        "evidence": [line.render(lang) for line in finding.evidence],
+        "fix": {
+            "text": finding.fix.text.render(lang),
+            "commands": list(finding.fix.commands),
+            "verified": finding.fix.verified,
+        },
+    }

@@ -1,0 +1,93 @@
+"""The report for people: the target, the ladder, the findings, what was skipped, the verdict."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ..diagnosis.findings import SEVERITIES, Finding
+from ..diagnosis.report import Report, RuntimeSummary
+from ..text import Text, printable, say
+from .terminal import Line, Span, line
+
+_MARKS = {"pass": Span("✓", "green"), "fail": Span("✗", "bold red"), "skipped": Span("–", "dim")}
+_SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
+_VERDICT_STYLES = {"fail": "bold red", "incomplete": "bold yellow", "pass": "bold green"}
+
+
+def report_lines(report: Report, lang: str) -> Iterator[Line]:
+    for runtime in report.target.runtimes:
+        yield line(_runtime(runtime).render(lang), "bold")
+    yield line(_machine(report).render(lang))
+    yield _ladder(report, lang)
+    for title, rows in report.details:
+        yield Line()
+        yield line(title.render(lang), "bold")
+        yield from (line(text.render(lang), label="  " * (depth + 1)) for depth, text in rows)
+    for finding in report.findings:
+        yield Line()
+        yield from _finding(finding, lang)
+    if report.skipped:
+        yield Line()
+    for skip in report.skipped:
+        stage = say(f"stage-{skip.stage}")
+        label = say("undecided" if skip.undecided else "skipped", stage=stage).render(lang)
+        yield Line((Span(label, "dim"), Span(skip.reason.render(lang))))
+    yield Line()
+    yield line(_verdict(report).render(lang), _VERDICT_STYLES[report.verdict])
+
+
+def _runtime(runtime: RuntimeSummary) -> Text:
+    name = f"{runtime.title} {runtime.version or ''}".strip()
+    if runtime.distribution:
+        name += f" ({runtime.distribution})"
+    return say("runtime-in", name=name, location=runtime.location)
+
+
+def _machine(report: Report) -> Text:
+    target = report.target
+    if target.platform is None:
+        return say("files-alone")
+    return say(
+        "all-of", items=[target.platform, *[f"Python {target.python}"] * bool(target.python)]
+    )
+
+
+def _ladder(report: Report, lang: str) -> Line:
+    spans = []
+    for stage, status in report.stages.items():
+        spans += [Span("   " if spans else " "), _MARKS[status]]
+        spans.append(Span(" " + say(f"stage-{stage}").render(lang)))
+    return Line(tuple(spans))
+
+
+def _finding(finding: Finding, lang: str) -> Iterator[Line]:
+    severity = say(f"severity-{finding.severity}").render(lang)
+    yield Line((
+        Span(f"{severity}[{finding.id}]", _SEVERITY_STYLES[finding.severity]),
+        Span(f": {finding.message.render(lang)}", "bold"),
+        Span(f"  ({say(f'confidence-{finding.confidence}').render(lang)})", "dim"),
+    ))  # fmt: skip
+    if finding.path:
+        yield line(printable(finding.path), "dim", "  --> ")
+    yield from (line(text.render(lang), label="  - ") for text in finding.evidence)
+    label = say("fix-verified" if finding.fix.verified else "fix").render(lang)
+    yield Line((Span(finding.fix.text.render(lang)),), Span(f"  {label}", "bold green"))
+    for command in finding.fix.commands:
+        # A here-document would not end if its lines were indented.
+        indent = Span("" if "\n" in command else "      ")
+        yield from (
+            Line((Span(printable(row), "cyan"),), indent, False) for row in command.split("\n")
+        )
+
+
+def _verdict(report: Report) -> Text:
+    counts = Counter(finding.severity for finding in report.findings)
+    tally = [
+        say(f"count-{severity}" + ("s" if counts[severity] > 1 else ""), count=counts[severity])
+        for severity in SEVERITIES
+        if counts[severity]
+    ]
+    tally += [say("count-ignored", count=len(report.ignored))] * bool(report.ignored)
+    verdict = say(f"verdict-{report.verdict}")
+    return say("verdict-with-tally", verdict=verdict, tally=tally) if tally else verdict

@@ -1,0 +1,63 @@
+"""The target's files, which are this machine's or those below a sysroot."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from ..formats.elf import ElfImage
+from ..formats.loadable import Defect, open_elf
+
+_MOST_LINKS = 40
+
+
+class Files:
+    """Every path that goes in or out is a path on this machine."""
+
+    def __init__(self, sysroot: str | None = None) -> None:
+        self.sysroot = os.path.realpath(sysroot).rstrip("/") if sysroot else ""
+        self._opened: dict[str, ElfImage | Defect] = {}
+
+    def at(self, target_path: str) -> str:
+        """Where a path that the target spells is found here."""
+        return self.sysroot + target_path if target_path.startswith("/") else target_path
+
+    def real(self, path: str) -> str:
+        """Follow links, without letting an absolute one leave the sysroot."""
+        if not self.sysroot or not path.startswith(self.sysroot + "/"):
+            return os.path.realpath(path)
+        pending, done, links = path[len(self.sysroot) :].split("/")[::-1], "", 0
+        while pending:
+            part = pending.pop()
+            step = done.rpartition("/")[0] if part == ".." else f"{done}/{part}"
+            if part in ("", "."):
+                continue
+            if not os.path.islink(self.sysroot + step):
+                done = step
+                continue
+            if (links := links + 1) > _MOST_LINKS:
+                return path + "/"  # Names nothing that can be opened.
+            destination = os.readlink(self.sysroot + step)
+            done = "" if destination.startswith("/") else done
+            pending += destination.split("/")[::-1]
+        return self.sysroot + done
+
+    def elf(self, path: str) -> ElfImage | Defect:
+        if path not in self._opened:
+            self._opened[path] = open_elf(self.real(path) if self.sysroot else path)
+        return self._opened[path]
+
+    def image(self, path: str) -> ElfImage | None:
+        opened = self.elf(path)
+        return opened if isinstance(opened, ElfImage) else None
+
+    def read(self, path: str) -> bytes:
+        """Empty if the file is missing or unreadable."""
+        real = self.real(path)
+        try:
+            return Path(real).read_bytes() if os.path.isfile(real) else b""
+        except OSError:
+            return b""
+
+    def text(self, path: str) -> str:
+        return self.read(path).decode("utf-8-sig", errors="replace")

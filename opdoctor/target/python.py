@@ -1,0 +1,113 @@
+"""The target's Python: its real executable, its version and where it finds packages."""
+
+from __future__ import annotations
+
+import glob
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from .files import Files
+
+_QUESTION = (
+    "import sys; del sys.path[0]; import json; "
+    "print('\\n' + json.dumps([sys.executable, list(sys.version_info[:3]), sys.path]))"
+)
+_SECONDS_TO_ANSWER = 30
+
+
+@dataclass(frozen=True)
+class Python:
+    command: str
+    """What to run; a virtual environment's link, or a wrapper script."""
+    executable: str
+    version: tuple[int, ...]
+    search_path: tuple[str, ...]
+
+    def find(self, pattern: str) -> list[str]:
+        """The matches in the first folder of the search path that has any."""
+        matches = (glob.glob(f"{glob.escape(folder)}/{pattern}") for folder in self.search_path)
+        return sorted(next(filter(None, matches), []))
+
+
+def default_python(environ: Mapping[str, str], files: Files) -> str | None:
+    if files.sysroot:
+        paths = (files.at(f"{prefix}/bin/python3") for prefix in ("/usr/local", "/usr"))
+        return next(filter(files.image, paths), None)
+    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        if environ.get(variable) and os.path.isfile(path := f"{environ[variable]}/bin/python"):
+            return path
+    return shutil.which("python3", path=environ.get("PATH")) or sys.executable
+
+
+def ask_python(command: str, environ: Mapping[str, str]) -> Python | None:
+    try:
+        answer = subprocess.run(
+            [command, "-B", "-c", _QUESTION],
+            env=environ,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_SECONDS_TO_ANSWER,
+            check=True,
+        )
+        executable, version, search_path = json.loads(answer.stdout.splitlines()[-1])
+    except (OSError, subprocess.SubprocessError, ValueError, IndexError, TypeError):
+        return None
+    return Python(command, os.path.realpath(executable), tuple(version), tuple(search_path))
+
+
+def read_python(command: str, environ: Mapping[str, str], files: Files) -> Python:
+    """The same facts from the installation's layout, running nothing."""
+    launcher = _behind_pyenv_shim(command, environ, files)
+    executable = files.real(launcher)
+    prefix, base = Path(launcher).parent.parent, Path(executable).parent.parent
+    settings = files.text(str(prefix / "pyvenv.cfg"))
+    if settings and (home := re.search(r"(?m)^home\s*=\s*(.+?)\s*$", settings)):
+        base = Path(files.at(home[1])).parent
+    standard_libraries = sorted(glob.glob(f"{glob.escape(str(base))}/lib*/python3.*/os.py"))
+    clues = " ".join([os.path.basename(executable), settings, *standard_libraries])
+    named = re.search(r"(?:python|version(?:_info)?\s*=\s*)(\d)\.(\d+)", clues)
+    version = (int(named[1]), int(named[2])) if named else ()
+
+    name = "python" + ".".join(map(str, version))
+    sites = [f"{prefix}/lib*/{name}*/site-packages"] if settings else []
+    if not settings or re.search(r"include-system-site-packages\s*=\s*true", settings):
+        sites += [f"{environ['HOME']}/.local/lib/{name}/site-packages"] if "HOME" in environ else []
+        sites += [f"{base}/local/lib*/{name}/*-packages", f"{base}/lib*/{name}*/site-packages"]
+        sites += [f"{base}/lib/python3/dist-packages"]
+    folders = list(filter(None, environ.get("PYTHONPATH", "").split(os.pathsep)))
+    for site in (found for pattern in sites for found in sorted(glob.glob(_only_stars(pattern)))):
+        folders += [site, *_added_by_pth_files(site, files)]
+    return Python(command, executable, version, tuple(dict.fromkeys(map(files.real, folders))))
+
+
+def _only_stars(pattern: str) -> str:
+    return "*".join(map(glob.escape, pattern.split("*")))
+
+
+def _added_by_pth_files(site: str, files: Files) -> Iterator[str]:
+    for path in sorted(glob.glob(f"{glob.escape(site)}/*.pth")):
+        for line in filter(None, map(str.strip, files.text(path).splitlines())):
+            if os.path.isdir(folder := os.path.join(site, files.at(line))):
+                yield folder
+
+
+def _behind_pyenv_shim(command: str, environ: Mapping[str, str], files: Files) -> str:
+    shims, name = Path(command).parent, Path(command).name
+    if shims.name != "shims" or files.image(command):
+        return command
+    version_files = [folder / ".python-version" for folder in (Path.cwd(), *Path.cwd().parents)]
+    choices = (files.text(str(path)) for path in (*version_files, shims.parent / "version"))
+    chosen = environ.get("PYENV_VERSION") or next(filter(None, choices), "system")
+    for version in re.split(r"[:\s]+", chosen.strip()):
+        pattern = f"{glob.escape(str(shims.parent / 'versions' / version))}*/bin/{name}"
+        if found := sorted(glob.glob(pattern), key=len):
+            return found[0]
+    elsewhere = [part for part in environ.get("PATH", "").split(os.pathsep) if Path(part) != shims]
+    return shutil.which(name, path=os.pathsep.join(elsewhere)) or command

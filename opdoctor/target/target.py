@@ -1,0 +1,86 @@
+"""The `Target`: which machine, which host program, which environment."""
+
+from __future__ import annotations
+
+import os
+import platform
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..errors import InputError
+from ..formats.elf import ElfImage
+from ..text import say
+from .files import Files
+from .python import Python, ask_python, default_python, read_python
+from .system import System, find_system
+
+
+@dataclass
+class Target:
+    files: Files
+    environ: Mapping[str, str]
+    runs_code: bool
+    """False in the static mode, where not even the interpreter may be started."""
+    exists: bool = True
+    """False for `--target none`."""
+    named_python: str | None = None
+    named_host: str | None = None
+
+    @cached_property
+    def python(self) -> Python | None:
+        command = self.named_python or default_python(self.environ, self.files)
+        if not self.exists or command is None:
+            return None
+        answer = ask_python(command, self.environ) if self.runs_code else None
+        return answer or read_python(command, self.environ, self.files)
+
+    @cached_property
+    def host(self) -> ElfImage | None:
+        """The program that will call dlopen."""
+        path = self.named_host or (self.python.executable if self.python else None)
+        return self.files.image(self.files.real(path)) if path else None
+
+    @cached_property
+    def system(self) -> System | None:
+        return find_system(self.files, self.host) if self.exists else None
+
+    @property
+    def platform(self) -> str | None:
+        if self.system:
+            return self.system.description
+        return f"{platform.system()} {platform.machine()}" if self.exists else None
+
+
+def choose_target(
+    *, static: bool, target: str | None, python: str | None, host: str | None, sysroot: str | None
+) -> Target:
+    if target not in (None, "none"):
+        raise InputError(say("unknown-target", target=target))
+    if target and (python or host or sysroot):
+        raise InputError(say("target-none-conflict"))
+    if sysroot and not os.path.isdir(sysroot):
+        raise InputError(say("not-a-folder", path=sysroot))
+    files = Files(sysroot)
+    chosen = Target(
+        files,
+        environ={} if target or sysroot else dict(os.environ),
+        runs_code=not (static or target or sysroot),
+        exists=target is None,
+        named_python=_program(python, files) if python else None,
+        named_host=_program(host, files) if host else None,
+    )
+    if host and not (chosen.host and chosen.host.interpreter):
+        raise InputError(say("host-not-dynamic", path=host))
+    if sysroot and chosen.system is None:
+        raise InputError(say("not-a-sysroot", path=sysroot))
+    return chosen
+
+
+def _program(name: str, files: Files) -> str:
+    on_path = None if files.sysroot or os.sep in name else shutil.which(name)
+    for path in (on_path or files.at(name), name):
+        if os.path.isfile(files.real(path)):
+            return os.path.abspath(path)
+    raise InputError(say("program-not-found", path=name))

@@ -1,0 +1,40 @@
+"""Every case: the broken build really fails and is diagnosed; the others really work and pass."""
+
+import json
+
+import pytest
+from support import ids, report_of, wording
+
+from opdoctor_gallery.gallery import all_cases
+
+BUILDS = [
+    pytest.param(case, variant, id=f"{case.name}-{variant}")
+    for case in all_cases()
+    for variant in case.variants
+]
+
+
+@pytest.mark.parametrize(("case", "variant"), BUILDS)
+def test_case(case, variant, work, store):
+    spec, built = case.spec, case.build(variant, work, store)
+    live = report_of("check", *built.arguments, environ=built.environ)
+    static = report_of("check", *built.arguments, "--static", environ=built.environ)
+    used = case.shell(spec["use"], variant, work, store)
+    shown = json.dumps(live, indent=1)
+
+    assert (used.returncode != 0) == (variant == "broken"), used.stdout
+    assert "overrules" not in shown
+    assert "did not foresee" not in shown
+    if variant != "broken":
+        assert ids(live, "error", "warning") == spec.get("warns", []), shown
+        assert live["verdict"] == spec.get("verdict", "pass"), shown
+        assert ids(static, "error") == []
+        return
+    assert ids(live)[:1] == [spec["finding"]], shown
+    first = live["findings"][0]
+    assert first["severity"] in spec.get("severity", "error")
+    assert first["fix"]["verified"] == spec.get("verified", False), shown
+    for text in spec["says"]:
+        assert text in wording(first)
+    if spec.get("static", True):
+        assert ids(static)[:1] == [spec["finding"]], json.dumps(static, indent=1)
