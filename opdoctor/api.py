@@ -76,7 +76,8 @@ def probe(backend: str | None, python: str | None, timeout: float = DEFAULT_TIME
 
 
 def _listed(items: AnyPath | Iterable[AnyPath]) -> tuple[str, ...]:
-    return tuple(map(os.fspath, [items] if isinstance(items, str | os.PathLike) else items))
+    several = [items] if isinstance(items, str | os.PathLike) else items
+    return tuple(os.fspath(item) for item in several)
 
 
 def _path(path: AnyPath | None) -> str | None:

@@ -4,6 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from click.testing import CliRunner
+
+from opdoctor.cli import cli
+
 REPOSITORY = Path(__file__).parent.parent
 
 
@@ -19,12 +23,12 @@ def opdoctor(*arguments, environ=None, **options):
     )
 
 
-def report_of(*arguments, **options):
-    done = opdoctor(*arguments, "--format", "json", **options)
-    assert done.returncode in (0, 1), done.stdout + done.stderr
-    assert done.stderr == ""
-    report = json.loads(done.stdout)
-    assert done.returncode == (report["verdict"] == "fail")
+def report_of(*arguments, environ=None):
+    """The JSON report, from the command run in this process to spare its start-up."""
+    done = CliRunner().invoke(cli, [*map(os.fspath, arguments), "--format", "json"], env=environ)
+    assert done.exit_code in (0, 1), done.output
+    report = json.loads(done.output)
+    assert done.exit_code == (report["verdict"] == "fail")
     return report
 
 

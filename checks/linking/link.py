@@ -75,7 +75,8 @@ def _link(case: Case, library: Library) -> Link:
     if imported:
         opening = host.fork().dlopen(image, library.location)
 
-    repaired, folders = opening, []
+    repaired = opening
+    folders: list[str] = []
     for _ in range(_MOST_REPAIRS):
         copies = (find_copy(case, library, miss) for miss in repaired.misses if not miss.fatal)
         new = [os.path.dirname(copy) for copy in copies if copy]

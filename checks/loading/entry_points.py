@@ -89,15 +89,10 @@ _LARGEST_SEARCHED = 256 << 20
 
 def _is_free_function(symbol: bytes, name: str) -> bool:
     parsed = parse_symbol(symbol)
-    return (
-        parsed.mangled
-        and parsed.identifiers[-1] == name
-        and len(parsed.parts) == 1
-        or (
-            parsed.identifiers[-1] == name
-            and len(parsed.parts) == 2
-            and len(parsed.parameters or ()) == 2
-        )
+    return (parsed.mangled and parsed.identifiers[-1] == name and len(parsed.parts) == 1) or (
+        parsed.identifiers[-1] == name
+        and len(parsed.parts) == 2
+        and len(parsed.parameters or ()) == 2
     )
 
 

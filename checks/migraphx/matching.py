@@ -171,8 +171,10 @@ def _may_add_parsers_later(case: Case, tables: Tables | None) -> bool:
         calls(case, each).register_op_parser
         and (
             each not in listed
-            or not (tables and any(op.library is each for op in tables.parsers))
-            and init_hint(case, each)
+            or (
+                not (tables and any(op.library is each for op in tables.parsers))
+                and init_hint(case, each)
+            )
         )
         for each in plugins_of(case, BACKEND)
     )

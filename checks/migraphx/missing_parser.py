@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from opdoctor.diagnosis.case import Case
@@ -15,7 +15,6 @@ from opdoctor.text import Text, sentences, shell_line, some
 from ..loading.entry_points import likely_init_functions
 from ..model.demands import Demand, mentions
 from . import say
-from .backend import BACKEND
 from .bridge import bridge_recipe
 from .installation import find_installation
 from .tables import calls, live_tables, read_tables
@@ -74,7 +73,7 @@ def init_hint(case: Case, library: Library) -> Text | None:
         library.elf and library.elf.exports(encoded(name)) for name in case.options.init_symbols
     ):
         return None
-    paths = [each.path for each in (*case.libraries, *case.inputs.models)]
+    paths = [each.path for each in case.libraries] + [model.path for model in case.inputs.models]
     expected = [word for op in case.options.expected_ops for word in ("--expect-op", op)]
     rerun = shell_line(["opdoctor", "check", *paths, *expected, "--init", names[0]])
     return say("init-hint", name=library.name, functions=some(names, 3), rerun=rerun)

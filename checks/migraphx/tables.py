@@ -115,7 +115,7 @@ def run_tables(
     libraries: Sequence[Library],
     request: Mapping[str, object],
 ) -> Run:
-    runtime = {
+    runtime: dict[str, object] = {
         "tables": _listing_functions(installation),
         "c_api": installation.library("c"),
         "models": [],

@@ -17,7 +17,7 @@ def unlisted(
     case: Case, demands: Sequence[Demand], plugins: Sequence[Library], with_domains: bool
 ) -> Iterator[Skip]:
     def is_named(demand: Demand) -> bool:
-        texts = filter(None, (demand.node.op_type, with_domains and demand.node.domain))
+        texts = filter(None, (demand.node.op_type, demand.node.domain if with_domains else ""))
         return all(any(mentions(plugin, text) for plugin in plugins) for text in texts)
 
     groups: dict[str, list[str]] = {}

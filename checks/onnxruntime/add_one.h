@@ -23,7 +23,8 @@ struct Op {
   void (*destroy_kernel)(void *kernel);
   int (*input_kind)(const Op *, size_t);
   int (*output_kind)(const Op *, size_t);
-  void *slots_11_to_18[8];
+  int (*input_memory)(const Op *, size_t);
+  void *slots_12_to_18[7];
   int (*start_version)(const Op *);
   void *later_slots[8];
 };

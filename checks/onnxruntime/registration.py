@@ -35,6 +35,9 @@ def check_registration(case: Case) -> Iterator[Outcome]:
     real = sessions(case)
     if real and real.run.result("runtime") is None:
         yield broken_runtime(BACKEND, real.run)
+    elif real and real.run.plugin_died and real.run.steps[-1].name == "session":
+        finding = crash_finding(usable[-1], real.run, say("reading-ops"))
+        yield replace(finding, stage="registration", fix=Fix(say("fix-op-struct")))
     elif real and usable and not duplicates and (refusal := real.refusal(None)):
         rule = "duplicate-registration" if "already set" in refusal else "op-signature-mismatch"
         fix = say("fix-duplicate") if "already set" in refusal else say("fix-rejected")

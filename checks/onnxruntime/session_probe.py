@@ -57,7 +57,9 @@ def main(probe: Probe) -> None:
         with probe.step("register", path, plugin=True):
             options.register_custom_ops_library(path)
     for path in request["models"]:
-        with probe.step("session", path) as result:
+        # The first has no custom op, so only the plugins' op descriptions can kill it.
+        is_plain = path == request["models"][0] and bool(request["plugins"])
+        with probe.step("session", path, plugin=is_plain) as result:
             result["refusal"] = _refusal(ort, options, path)
     if "compute" in request:
         with probe.step("model"):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from itertools import islice
 
-from opdoctor.diagnosis.findings import Fix
+from opdoctor.diagnosis.findings import Confidence, Fix
 from opdoctor.formats.archive import Archive
 from opdoctor.formats.binary import Import
 from opdoctor.formats.cxx_names import CxxName, Part, parse_symbol
@@ -62,7 +62,7 @@ def from_sources(scene: Scene, name: CxxName, twins: list[Twin]) -> Cause | None
             continue
         # A source that lies nearby may also belong to a library that the host has.
         settled = scene.all_read or bool(compiled) or not _has_unread_dependency(scene)
-        confidence = "likely" if compiled is None else "confirmed"
+        confidence: Confidence = "likely" if compiled is None else "confirmed"
         return Cause(
             "source-left-out", found.path, message, tuple(evidence), Fix(fix), confidence, settled
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from opdoctor.diagnosis.findings import Fix
+from opdoctor.diagnosis.findings import Confidence, Fix
 from opdoctor.formats.cxx_names import CxxName
 from opdoctor.formats.elf import ElfImage
 from opdoctor.formats.macho import MachO
@@ -68,7 +68,7 @@ def _from_sources(scene: Scene, name: CxxName, cause: Cause) -> Cause | None:
             message = say("left-out", symbol=name.text, file=found.file, name=scene.name)
             fix = Fix(say("fix-add-source", file=found.path))
             evidence += sources_compiled(scene)
-            sure = "likely" if sources.was_compiled(found.path) is None else "confirmed"
+            sure: Confidence = "likely" if sources.was_compiled(found.path) is None else "confirmed"
             return Cause("source-left-out", found.path, message, evidence, fix, sure, True)
         if found.condition:
             fix = Fix(say("fix-condition", file=found.file, condition=found.condition))

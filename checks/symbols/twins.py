@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -21,7 +20,7 @@ Difference = Literal[
 
 _MOST_HITS = 50_000
 _MOST_COMPARED = 40
-_OLD_STRING = "std::basic_string<char, std::char_traits<char>, std::allocator<char>>"
+_LONG_STRING = re.compile(r"std::basic_string<char, std::char_traits<char>, std::allocator<char>>")
 _ABI_MARKS = re.compile(r"\[abi:cxx11\]|(?<=std::)(__cxx11|__1|__ndk1)::")
 RELEASE_NAMESPACE = re.compile(r"(?<=::)(version_[\d_]+|lts_[\d_]+|_?v\d[\d_]*)::")
 # What libraries put in a standard type's place, when they are compiled below its standard.
@@ -78,7 +77,7 @@ def compare(wanted: CxxName, other: CxxName) -> Difference | None:
 
 
 def without_abi(text: str) -> str:
-    return _ABI_MARKS.sub("", text).replace(_OLD_STRING, "std::string")
+    return _LONG_STRING.sub("std::string", _ABI_MARKS.sub("", text))
 
 
 def length_prefixed(identifier: str) -> bytes:
@@ -95,6 +94,11 @@ def definitions_with(scene: Scene, suspect: Suspect, fragment: bytes) -> Iterato
     # A framework's full table is huge, and what it hides is of no use to a plugin.
     if not scene.is_framework(suspect):
         yield from islice(binary.definitions_containing(fragment), _MOST_HITS)
+
+
+def _shared_length(first: bytes, second: bytes) -> int:
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((at for at, (ours, theirs) in pairs if ours != theirs), len(first))
 
 
 def _without_standard(text: str) -> str:
@@ -114,7 +118,7 @@ def _candidates(scene: Scene, suspect: Suspect, symbol: bytes, wanted: CxxName) 
         found.values(),
         key=lambda entry: (
             owner not in entry.name,
-            -len(os.path.commonprefix([symbol, entry.name])),
+            -_shared_length(symbol, entry.name),
         ),
     )
     real = (entry for entry in nearest if not entry.exported or binary.exports(entry.name))
@@ -122,7 +126,7 @@ def _candidates(scene: Scene, suspect: Suspect, symbol: bytes, wanted: CxxName) 
     for exact in dict.fromkeys((symbol, encoded(wanted.identifiers[-1]))):
         if binary.exports(exact):
             chosen.append(Definition(exact, exported=True, strong=False))
-        elif exact == symbol and not scene.is_system(suspect) or suspect.role == "importer":
+        elif (exact == symbol and not scene.is_system(suspect)) or suspect.role == "importer":
             chosen += [
                 entry for entry in binary.definitions_containing(exact) if entry.name == exact
             ]

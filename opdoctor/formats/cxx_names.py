@@ -6,7 +6,9 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib import import_module
+from types import ModuleType
 from typing import NamedTuple
 
 from .files import decoded
@@ -23,9 +25,9 @@ _OPERATOR = re.compile(
 )
 _QUALIFIERS = re.compile(r"(?:\s*(?:const|volatile|&&|&|noexcept))*$")
 _SPELLINGS = {
-    "std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char>>": "std::__cxx11::string",
-    "std::basic_string_view<char, std::char_traits<char>>": "std::string_view",
-}  # fmt: skip
+    "basic_string<char, std::char_traits<char>, std::allocator<char>>": "string",
+    "basic_string_view<char, std::char_traits<char>>": "string_view",
+}
 
 
 class Part(NamedTuple):
@@ -92,12 +94,18 @@ def _is_mangled(symbol: bytes) -> bool:
 
 @lru_cache(maxsize=8192)
 def _by_gnu(symbol: bytes) -> str:
-    if _is_mangled(symbol):
-        import cxxfilt
-
+    if _is_mangled(symbol) and (cxxfilt := _cxxfilt()):
         with suppress(cxxfilt.Error):
             return _tidy(cxxfilt.demangle(symbol.decode()))
     return ""
+
+
+@cache
+def _cxxfilt() -> ModuleType | None:
+    try:
+        return import_module("cxxfilt")
+    except (OSError, AttributeError):
+        return None  # It opens libstdc++, and a broken one may be the very fault under diagnosis.
 
 
 def _by_llvm(symbol: bytes) -> str:

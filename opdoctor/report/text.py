@@ -54,7 +54,7 @@ def _machine(report: Report) -> Text:
 
 
 def _ladder(report: Report, lang: str) -> Line:
-    spans = []
+    spans: list[Span] = []
     for stage, status in report.stages.items():
         spans += [Span("   " if spans else " "), _MARKS[status]]
         spans.append(Span(" " + say(f"stage-{stage}").render(lang)))

@@ -1,0 +1,41 @@
+# Sourced by the other scripts: goes to the repository's root and makes .venv.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+export ORT_DISABLE_TELEMETRY=1 OPENVINO_TELEMETRY_OPTOUT=1
+
+# install_into FOLDER PIP-ARGUMENT...: does nothing if the same was installed there before.
+install_into() {
+  local stamp
+  stamp="$1/.installed-$({ echo "${@:2}"; cat pyproject.toml; } | cksum | cut -d' ' -f1)"
+  [ ! -e "$stamp" ] || return 0
+  echo "Installing ${*:2} into $1" >&2
+  [ -x "$1/bin/python" ] || "${PYTHON:-python3}" -m venv "$1"
+  "$1/bin/python" -m pip install --quiet "${@:2}" >&2
+  touch "$stamp"
+}
+
+# need_programs PROGRAM:DEBIAN-PACKAGE...
+need_programs() {
+  local pair packages=() as_root=()
+  for pair in "$@"; do command -v "${pair%:*}" > /dev/null || packages+=("${pair#*:}"); done
+  [ ${#packages[@]} != 0 ] || return 0
+  if ! command -v apt-get > /dev/null; then
+    echo "Install your system's equivalents of these Debian packages: ${packages[*]}" >&2
+    exit 1
+  fi
+  echo "Installing ${packages[*]}" >&2
+  [ "$(id -u)" = 0 ] || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${packages[@]}" > /dev/null
+}
+
+prepare_development() {
+  need_programs c++:g++ readelf:binutils clang:clang ld.lld:lld musl-gcc:musl-tools \
+    patchelf:patchelf git:git
+  install_into .venv --editable '.[dev]'
+}
+
+prepare_frameworks() {
+  install_into .envs/tensorflow tensorflow-cpu
+  install_into .envs/torch torch==2.13.0 numpy
+}
