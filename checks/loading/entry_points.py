@@ -10,15 +10,16 @@ from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.findings import Finding, Fix
 from opdoctor.diagnosis.inputs import Library
 from opdoctor.formats.binary import Binary, Definition
-from opdoctor.formats.cxx_names import demangle, parse_symbol
+from opdoctor.formats.cxx_names import demangle, length_prefixed, parse_symbol
 from opdoctor.formats.files import decoded, encoded
 from opdoctor.text import Text, some
 
-from ..symbols.twins import length_prefixed
 from . import say
 from .attempts import link_of, plugins_of
 
 _MOST_EXPORTS_LISTED = 5000
+# Larger files are frameworks, whose string tables are too long to search on every run.
+_LARGEST_SEARCHED = 256 << 20
 _SUGGESTIVE = re.compile("init|regist|entry|load|setup", re.IGNORECASE)
 
 
@@ -55,7 +56,8 @@ def trace_of(library: Library, name: str) -> Definition | None:
         return None
     if binary.exports(plain):
         return Definition(plain, exported=True, strong=True)
-    return next(_mangled_or_hidden(binary, name), None)
+    is_huge = len(binary.data) > _LARGEST_SEARCHED
+    return None if is_huge else next(_mangled_or_hidden(binary, name), None)
 
 
 def likely_init_functions(library: Library) -> list[str]:
@@ -77,23 +79,16 @@ def _mangled_or_hidden(binary: Binary, name: str) -> Iterator[Definition]:
     for symbol in binary.exports_containing(length_prefixed(name)):
         if _is_free_function(symbol, name) and binary.exports(symbol):
             yield Definition(symbol, exported=True, strong=True)
-    if len(getattr(binary, "data", b"")) < _LARGEST_SEARCHED:
-        for found in binary.definitions_containing(encoded(name)):
-            if found.name == encoded(name) or _is_free_function(found.name, name):
-                yield found
-
-
-# A framework's own full symbol table is too big to search on every run.
-_LARGEST_SEARCHED = 256 << 20
+    for found in binary.definitions_containing(encoded(name)):
+        if found.name == encoded(name) or _is_free_function(found.name, name):
+            yield found
 
 
 def _is_free_function(symbol: bytes, name: str) -> bool:
+    """A method of that name is not an entry point, and only a class has `const` members."""
     parsed = parse_symbol(symbol)
-    return (parsed.mangled and parsed.identifiers[-1] == name and len(parsed.parts) == 1) or (
-        parsed.identifiers[-1] == name
-        and len(parsed.parts) == 2
-        and len(parsed.parameters or ()) == 2
-    )
+    in_namespace = len(parsed.parts) == 2 and not parsed.qualifiers and not parsed.is_template
+    return parsed.identifiers[-1] == name and (len(parsed.parts) == 1 or in_namespace)
 
 
 def _absent(library: Library, name: str, caller: Text, assumed: bool) -> Finding:

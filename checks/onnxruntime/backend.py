@@ -29,8 +29,13 @@ class OnnxRuntime(Backend):
     def recognises(self, library: Library) -> bool:
         from ..loading.entry_points import trace_of
 
-        is_the_runtime = library.binary and library.binary.exports(b"OrtGetApiBase")
-        return not is_the_runtime and trace_of(library, ENTRY_POINT) is not None
+        if library.binary is None or library.binary.exports(b"OrtGetApiBase"):
+            return False  # The runtime itself.
+        found = trace_of(library, ENTRY_POINT)
+        if found is None:
+            return False
+        # Other runtimes have C++ functions of this name too, in their namespaces.
+        return not found.name.startswith(b"_ZN") or b"OrtApiBase" in found.name
 
     def would_take(self, case: Case) -> bool:
         marks = (

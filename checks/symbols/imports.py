@@ -1,32 +1,25 @@
-"""Find the imports that do not bind, and fold them into one finding for each cause."""
+"""Find the imports that do not bind."""
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.findings import Finding, Outcome, Passed, Skip
 from opdoctor.diagnosis.inputs import Library
 from opdoctor.formats.binary import Import
-from opdoctor.formats.cxx_names import demangle
-from opdoctor.formats.elf import ElfImage
 from opdoctor.formats.files import decoded
 from opdoctor.formats.macho import MachO
 from opdoctor.loader.binding import missing_versions, unbound_imports
 from opdoctor.loader.dyld import dyld_open
 from opdoctor.loader.objects import Loaded
-from opdoctor.text import Text, some
+from opdoctor.text import some
 
 from ..linking.link import Link, host_process, links
 from ..linking.missing import driver_symbols, is_system_library
 from . import say
-from .cause import Cause
-from .causes import explain_imports
-from .python_abi import check_module_tag
-from .scene import Scene
+from .module_tag import check_module_tag
 
 
 def check_imports(case: Case) -> Iterator[Outcome]:
@@ -41,10 +34,13 @@ def check_imports(case: Case) -> Iterator[Outcome]:
 
 
 def _check_macho(case: Case, library: Library, image: MachO) -> Iterator[Outcome]:
+    from .findings import judge
+    from .scene import Scene
+
     opening = dyld_open(image)
     scene = Scene(case, library, image, list(opening.found.values()), all_read=False)
     yield Passed("symbols")
-    yield from _judge(scene, opening.unbound_imports(), set())
+    yield from judge(scene, opening.unbound_imports(), set())
 
 
 def _check_elf(case: Case, link: Link) -> Iterator[Outcome]:
@@ -69,9 +65,13 @@ def _check_elf(case: Case, link: Link) -> Iterator[Outcome]:
             "provider-not-read", "symbols", say("provider-not-read", names=some(sorted(absent)))
         )
     for requester, imports in unbound.items():
+        # Only now, since a healthy library needs none of the reasoning.
+        from .findings import judge
+        from .scene import Scene
+
         linked = [other.image for other in opening.scope if other is not requester]
         scene = Scene(case, link.library, requester.image, linked, all_read, link, requester)
-        yield from _judge(scene, imports, deferred)
+        yield from judge(scene, imports, deferred)
 
 
 def _host_was_read(case: Case) -> bool:
@@ -79,51 +79,3 @@ def _host_was_read(case: Case) -> bool:
     if host is None or not (case.target.host or case.target.files.sysroot):
         return False
     return all(len(loaded.dependencies) == len(loaded.needs) for loaded in host.objects)
-
-
-def _judge(scene: Scene, imports: list[Import], deferred: set[Import]) -> Iterator[Outcome]:
-    unexplained: list[Import] = []
-    for cause, members in explain_imports(scene, imports):
-        if cause and (scene.all_read or cause.holds_anywhere):
-            finding = _finding(scene, cause, members)
-            if deferred.issuperset(members):
-                finding = replace(finding.with_evidence(say("binds-lazily")), severity="warning")
-            yield finding
-        else:
-            unexplained += members
-    if unexplained:
-        names = some((demangle(wanted.name) for wanted in unexplained[:200]), 3)
-        reason = say("left-to-the-host", name=scene.name, count=len(unexplained), symbols=names)
-        yield Skip("provider-not-read", "symbols", reason)
-
-
-def _finding(scene: Scene, cause: Cause, members: list[Import]) -> Finding:
-    first, *others = members
-    evidence = [*_where_used(scene, first), *cause.evidence]
-    if others:
-        shown = [demangle(wanted.name) for wanted in others[:3]]
-        evidence.append(say("same-cause", count=len(others), symbols=shown))
-    if cause.assumed:
-        evidence.append(say("not-compared", count=cause.assumed))
-    if isinstance(scene.importer, MachO) and first.library is None:
-        evidence.append(say("dynamic-lookup"))
-    return Finding(
-        cause.id,
-        "dependencies" if cause.id == "shadowed-library" else "symbols",
-        cause.message,
-        cause.fix,
-        demangle(first.name),
-        scene.library.path,
-        tuple(evidence),
-        confidence=cause.confidence,
-    )
-
-
-def _where_used(scene: Scene, wanted: Import) -> Iterator[Text]:
-    symbol = decoded(wanted.name) + (f", version {wanted.version}" if wanted.version else "")
-    yield say("imports", name=os.path.basename(scene.importer.path), symbol=symbol)
-    if isinstance(scene.importer, ElfImage):
-        from opdoctor.formats.elf.references import referring_line
-
-        if found := referring_line(scene.importer, wanted):
-            yield say("referred-to-at", file=found[0], line=found[1])

@@ -8,14 +8,15 @@ from itertools import islice
 from opdoctor.diagnosis.findings import Confidence, Fix
 from opdoctor.formats.archive import Archive
 from opdoctor.formats.binary import Import
-from opdoctor.formats.cxx_names import CxxName, Part, parse_symbol
+from opdoctor.formats.cxx_names import CxxName, Part, length_prefixed, parse_symbol
 from opdoctor.formats.elf import ElfImage
 from opdoctor.text import Text, some
 
+from ..linking.missing import is_system_library
 from . import say
 from .cause import Cause
 from .scene import Scene, Suspect
-from .twins import Twin, definitions_with, length_prefixed
+from .twins import Twin, definitions_with
 
 _MOST_RELATIVES = 200
 
@@ -155,8 +156,6 @@ def _is_strong_export(suspect: Suspect, symbol: bytes) -> bool:
 
 
 def _has_unread_dependency(scene: Scene) -> bool:
-    from ..linking.missing import is_system_library
-
     backend = scene.case.backend_of(scene.library)
     names = (
         [os.path.basename(miss.name) for miss in scene.link.repaired.misses] if scene.link else []

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from opdoctor.diagnosis.findings import Confidence, Fix
-from opdoctor.formats.cxx_names import CxxName
+from opdoctor.formats.cxx_names import CxxName, length_prefixed
 from opdoctor.formats.elf import ElfImage
 from opdoctor.formats.macho import MachO
 from opdoctor.text import Text, sentences, some
@@ -15,7 +15,7 @@ from .cause import Cause
 from .own_code import sources_compiled
 from .scene import Scene
 from .sources import Found
-from .twins import Twin, length_prefixed
+from .twins import Twin
 
 
 def missing_instantiation(scene: Scene, name: CxxName, twins: list[Twin]) -> Cause | None:

@@ -8,7 +8,13 @@ from itertools import islice
 from typing import Literal, NamedTuple, get_args
 
 from opdoctor.formats.binary import Definition
-from opdoctor.formats.cxx_names import CxxName, parse_name, parse_pair, parse_symbol
+from opdoctor.formats.cxx_names import (
+    CxxName,
+    length_prefixed,
+    parse_name,
+    parse_pair,
+    parse_symbol,
+)
 from opdoctor.formats.files import encoded
 
 from .scene import Scene, Suspect
@@ -78,12 +84,6 @@ def compare(wanted: CxxName, other: CxxName) -> Difference | None:
 
 def without_abi(text: str) -> str:
     return _LONG_STRING.sub("std::string", _ABI_MARKS.sub("", text))
-
-
-def length_prefixed(identifier: str) -> bytes:
-    """As an identifier stands in a mangled name."""
-    raw = encoded(identifier)
-    return b"%d%s" % (len(raw), raw)
 
 
 def definitions_with(scene: Scene, suspect: Suspect, fragment: bytes) -> Iterator[Definition]:

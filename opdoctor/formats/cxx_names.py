@@ -11,7 +11,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import NamedTuple
 
-from .files import decoded
+from .files import decoded, encoded
 
 _LONGEST_MANGLED_NAME = 4096
 _SPECIAL = re.compile(
@@ -86,6 +86,12 @@ def parse_pair(first: bytes, second: bytes) -> tuple[CxxName, CxxName]:
     if bool(_by_gnu(first)) != bool(_by_gnu(second)) and _by_llvm(first) and _by_llvm(second):
         return _parsed(first, _by_llvm(first)), _parsed(second, _by_llvm(second))
     return parse_symbol(first), parse_symbol(second)
+
+
+def length_prefixed(identifier: str) -> bytes:
+    """As an identifier stands in a mangled name."""
+    raw = encoded(identifier)
+    return b"%d%s" % (len(raw), raw)
 
 
 def _is_mangled(symbol: bytes) -> bool:

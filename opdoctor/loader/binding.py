@@ -63,17 +63,19 @@ def unbound_imports(opening: Opening) -> Iterator[Unbound]:
     scope = opening.scope
     for requester in opening.fresh:
         image = requester.image
-        pending = [(wanted, gnu_hash(wanted.name)) for wanted in image.symbols.imports]
+        imports = image.symbols.imports
+        pending = [
+            (name, None if ignores_versions else version, gnu_hash(name))
+            for name, version, _, _ in imports
+        ]
         # Which provider wins does not matter here, so ask the likeliest first.
         likeliest = sorted(requester.dependencies, key=lambda found: -len(found.image.data))
         for provider in dict.fromkeys(likeliest + scope):
-            defines = provider.image.symbols.defines
-            pending = [
-                (wanted, hashed)
-                for wanted, hashed in pending
-                if not defines(wanted.name, None if ignores_versions else wanted.version, hashed)
-            ]
-        for wanted, _ in pending:
+            pending = provider.image.symbols.lacking(pending)
+        missing = {(name, version) for name, version, _ in pending}
+        for wanted in imports if missing else ():
+            if (wanted.name, None if ignores_versions else wanted.version) not in missing:
+                continue
             relocations = image.relocations
             if not relocations.readable or wanted.slot in relocations.used:
                 deferrable = not image.binds_now and wanted.slot not in relocations.eager

@@ -14,24 +14,27 @@ if TYPE_CHECKING:
     from .image import ElfImage
 
 STB_GLOBAL, STB_WEAK, STB_GNU_UNIQUE = 1, 2, 10
-_STT_FUNC, _STT_TLS = 2, 6
+_STT_TLS = 6
+_CALLABLE_TYPES = (0, 2, 10)  # Assembly often leaves a function untyped.
 _BINDABLE_TYPES = frozenset({0, 1, 2, 5, 6, 10})
 _SHN_ABS = 0xFFF1
 _HIDDEN_VERSION = 0x8000
 _LONGEST_PARSED_NAME = 600
 
 
-def gnu_hash(name: bytes) -> int:
-    """h = h * 33 + byte from 5381, which `int` evaluates in base 33 much faster than a loop."""
-    value = 5381
-    for start in range(0, len(name), _LONGEST_PARSED_NAME):
-        digits = name[start : start + _LONGEST_PARSED_NAME].hex()
-        value *= _POWERS[len(digits) // 2]
-        value += 16 * int(digits[::2], 33) + int(digits[1::2], 33)
-    return value & 0xFFFFFFFF
-
+Reference = tuple[bytes, str | None, int]
+"""A name, its version and its `gnu_hash`, which is worked out once for all providers."""
 
 _POWERS = [pow(33, length, 1 << 32) for length in range(_LONGEST_PARSED_NAME + 1)]
+
+
+def gnu_hash(name: bytes, start: int = 5381) -> int:
+    """h = h * 33 + byte, which `int` evaluates in base 33 much faster than a loop would."""
+    while len(name) > _LONGEST_PARSED_NAME:
+        start, name = gnu_hash(name[:_LONGEST_PARSED_NAME], start), name[_LONGEST_PARSED_NAME:]
+    digits = name.hex() or "00"
+    value = 16 * int(digits[::2], 33) + int(digits[1::2], 33)
+    return (start * _POWERS[len(name)] + value) & 0xFFFFFFFF
 
 
 def _sysv_hash(name: bytes) -> int:
@@ -48,7 +51,14 @@ class SymbolLayout:
     def __init__(self, order: str, bits: int) -> None:
         self._wide = bits == 64
         self._struct = struct.Struct(order + ("IBxHQ8x" if self._wide else "II4xBxH"))
+        self._head = struct.Struct(order + ("IBxH16x" if self._wide else "I8xBxH"))
         self.size = self._struct.size
+
+    def heads(self, image: ElfImage, start: int, count: int) -> Iterator[tuple[int, int, int]]:
+        """Of a run of symbols, all but the values."""
+        if start + count * self.size > len(image.data):
+            raise MalformedError("the symbol table runs past the end")
+        return self._head.iter_unpack(image.data[start : start + count * self.size])
 
     def read(self, image: ElfImage, offset: int) -> tuple[int, ...]:
         fields = self._struct.unpack_from(image.data, offset)
@@ -64,7 +74,7 @@ class DynamicSymbols:
         self._start = image.table("DT_SYMTAB") or 0
         self._version_indexes = image.table("DT_VERSYM")
         self._sysv = image.table("DT_HASH")
-        self._bucket_count = self._first_hashed = 0
+        self._bucket_count = self._first_hashed = self._buckets = self._chains = 0
         if (table := image.table("DT_GNU_HASH")) is not None:
             header = struct.unpack_from(image.order + "4I", image.data, table)
             self._bucket_count, self._first_hashed, bloom_words, _ = header
@@ -77,13 +87,17 @@ class DynamicSymbols:
     def imports(self) -> list[Import]:
         """The undefined symbols that must bind; weak ones never fail and are left out."""
         image, found = self._image, []
-        needs, strings = image.versions.needs, image.strings_start
+        data, needs, strings = image.data, image.versions.needs, image.strings_start
         with bounds_checked():
-            for slot in range(1, self._imports_end()):
-                name, info, section, _ = self._entry(slot)
+            count = self._imports_end()
+            entries = self._layout.heads(image, self._start, count)
+            indexes: tuple[int, ...] = (1,) * count
+            if self._version_indexes is not None:
+                indexes = struct.unpack_from(f"{image.order}{count}H", data, self._version_indexes)
+            for slot, (name, info, section) in enumerate(entries):
                 if section == 0 and name and info >> 4 == STB_GLOBAL:
-                    text = c_string(image.data, strings + name)
-                    if need := needs.get(self._version_index(slot) & ~_HIDDEN_VERSION):
+                    text = data[strings + name : data.find(b"\0", strings + name)]
+                    if need := needs.get(indexes[slot] & ~_HIDDEN_VERSION):
                         found.append(Import(text, need.name, need.library, slot))
                     else:
                         found.append(Import(text, None, None, slot))
@@ -92,26 +106,36 @@ class DynamicSymbols:
     def name_of(self, slot: int) -> bytes:
         return c_string(self._image.data, self._image.strings_start + self._entry(slot)[0])
 
-    def is_defined(self, slot: int) -> bool:
-        return self._entry(slot)[2] != 0
-
-    def defines(self, name: bytes, version: str | None = None, hashed: int | None = None) -> bool:
+    def defines(self, name: bytes, version: str | None = None) -> bool:
         """Whether ld.so would bind a reference to `name`, with or without a version, here."""
-        for slot in self._slots_named(name, gnu_hash(name) if hashed is None else hashed):
-            index = self._version_index(slot)
-            number, hidden = index & ~_HIDDEN_VERSION, index & _HIDDEN_VERSION
-            if version is None:
-                if number < 3 or not hidden:
-                    return True
-            elif number < 2 or self._version_name(number) == version:
-                return True
-        return False
+        return not self.lacking([(name, version, gnu_hash(name))])
+
+    def lacking(self, references: list[Reference]) -> list[Reference]:
+        """Those that do not bind here. This loop is most of a check's time on a framework."""
+        data, word, missing = self._image.data, self._word, []
+        buckets, bucket_count, chains = self._buckets, self._bucket_count, self._chains
+        for reference in references:
+            name, version, hashed = reference
+            try:
+                if not bucket_count:
+                    binds = any(self._binds(slot, name, version) for slot in self._sysv_chain(name))
+                else:
+                    binds, (slot,) = False, word(data, buckets + 4 * (hashed % bucket_count))
+                    while slot and not binds:
+                        (link,) = word(data, chains + 4 * slot)
+                        binds = link ^ hashed < 2 and self._binds(slot, name, version)
+                        slot = 0 if link & 1 else slot + 1
+            except (struct.error, OverflowError):
+                binds = False  # A chain that leaves the file defines nothing.
+            if not binds:
+                missing.append(reference)
+        return missing
 
     def is_strong(self, name: bytes) -> bool:
         return any(info >> 4 == STB_GLOBAL for info in self._infos(name))
 
     def is_function(self, name: bytes) -> bool:
-        return any(info & 15 == _STT_FUNC for info in self._infos(name))
+        return any(info & 15 in _CALLABLE_TYPES for info in self._infos(name))
 
     def names_containing(self, fragment: bytes) -> Iterator[bytes]:
         image = self._image
@@ -125,44 +149,46 @@ class DynamicSymbols:
                 if _is_definition(*self._entry(slot)[1:]):
                     yield self.name_of(slot)
 
-    def _infos(self, name: bytes) -> list[int]:
-        return [self._entry(slot)[1] for slot in self._slots_named(name, gnu_hash(name))]
-
     def _entry(self, slot: int) -> tuple[int, ...]:
         return self._layout.read(self._image, self._start + slot * self._layout.size)
 
-    def _version_index(self, slot: int) -> int:
+    def _binds(self, slot: int, name: bytes, version: str | None) -> bool:
+        image = self._image
+        at, info, section, value = self._layout.read(image, self._start + slot * self._layout.size)
+        at += image.strings_start
+        if image.data[at : at + len(name) + 1] != name + b"\0":
+            return False
+        if not _is_definition(info, section, value):
+            return False
         if self._version_indexes is None:
-            return 1
-        return int(self._half(self._image.data, self._version_indexes + 2 * slot)[0])
+            return True
+        (index,) = self._half(image.data, self._version_indexes + 2 * slot)
+        number = index & ~_HIDDEN_VERSION
+        if version is None:
+            return bool(number < 3 or index == number)
+        return bool(number < 2 or self._version_names.get(number) == version)
 
-    def _version_name(self, number: int) -> str | None:
+    @cached_property
+    def _version_names(self) -> dict[int, str]:
         versions = self._image.versions
         # An executable's copy of a library's variable carries the version that it needs.
-        need = versions.needs.get(number)
-        return need.name if need else versions.definitions.get(number)
+        return versions.definitions | {number: need.name for number, need in versions.needs.items()}
 
-    def _slots_named(self, name: bytes, hashed: int) -> list[int]:
-        data, strings, found = self._image.data, self._image.strings_start, []
+    def _infos(self, name: bytes) -> list[int]:
         try:
-            for slot in self._gnu_chain(hashed) if self._bucket_count else self._sysv_chain(name):
-                at, info, section, value = self._entry(slot)
-                same = data[strings + at : strings + at + len(name) + 1] == name + b"\0"
-                if same and _is_definition(info, section, value):
-                    found.append(slot)
+            slots = (
+                self._gnu_chain(gnu_hash(name)) if self._bucket_count else self._sysv_chain(name)
+            )
+            return [self._entry(slot)[1] for slot in slots if self._binds(slot, name, None)]
         except (struct.error, OverflowError):
-            pass  # A chain that leaves the file defines nothing.
-        return found
+            return []
 
-    def _gnu_chain(self, hashed: int) -> list[int]:
-        data, word, slots = self._image.data, self._word, []
-        slot = word(data, self._buckets + 4 * (hashed % self._bucket_count))[0]
+    def _gnu_chain(self, hashed: int) -> Iterator[int]:
+        data = self._image.data
+        (slot,) = self._word(data, self._buckets + 4 * (hashed % self._bucket_count))
         while slot:
-            link = word(data, self._chains + 4 * slot)[0]
-            if link ^ hashed < 2:
-                slots.append(slot)
-            slot = 0 if link & 1 else slot + 1
-        return slots
+            yield slot
+            slot = 0 if self._word(data, self._chains + 4 * slot)[0] & 1 else slot + 1
 
     def _sysv_chain(self, name: bytes) -> list[int]:
         data, word, table = self._image.data, self._word, self._sysv

@@ -34,7 +34,7 @@ class Relocations:
         self._data = self._locate("DT_RELA", "DT_RELASZ", True, "DT_RELACOUNT")
         self._data += self._locate("DT_REL", "DT_RELSZ", False, "DT_RELCOUNT")
 
-    @property
+    @cached_property
     def readable(self) -> bool:
         """False where references are recorded some other way: Android's packing, MIPS's GOT."""
         packed = any(str(tag).startswith("DT_ANDROID_REL") for tag in self._image.dynamic)

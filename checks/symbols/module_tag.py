@@ -1,0 +1,36 @@
+"""An extension module whose file name is for another Python."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from opdoctor.diagnosis.case import Case
+from opdoctor.diagnosis.findings import Finding, Fix
+
+from ..linking.link import Link
+from . import say
+
+MODULE_TAG = re.compile(r"\.cpython-(\d)(\d+)")
+
+
+def check_module_tag(case: Case, link: Link) -> Iterator[Finding]:
+    """Such a file may pass dlopen, but `import` never looks at it."""
+    library, python = link.library, case.target.python
+    tag = MODULE_TAG.search(library.name)
+    if not (tag and link.on_target and python and python.version) or case.target.named_host:
+        return
+    is_module = any(link.opening.root.image.exports_containing(b"PyInit_"))
+    if is_module and (int(tag[1]), int(tag[2])) != python.version[:2]:
+        version = ".".join(map(str, python.version[:2]))
+        yield Finding(
+            "python-version-mismatch",
+            "load",
+            say("other-python", name=library.name, built=f"{tag[1]}.{tag[2]}", version=version),
+            Fix(say("fix-python", python=python.command)),
+            library.name,
+            library.path,
+            (say("import-skips-it"),),
+            # A runtime loads its plugins by path, whatever they are called.
+            severity="warning" if case.recognised_backend(library) else "error",
+        )
