@@ -32,6 +32,8 @@ need_programs() {
 prepare_development() {
   need_programs c++:g++ readelf:binutils clang:clang ld.lld:lld musl-gcc:musl-tools \
     patchelf:patchelf git:git
+  # Mach-O's chained fixups came in lld 16.
+  ld.lld --version | grep -qE 'LLD (1[6-9]|[2-9][0-9])' || need_programs ld64.lld-16:lld-16
   install_into .venv --editable '.[dev]'
 }
 

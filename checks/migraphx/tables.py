@@ -73,7 +73,17 @@ def calls(case: Case, library: Library) -> Calls:
 
 
 def loadable_plugins(case: Case) -> list[Library]:
-    return [library for library in plugins_of(case, BACKEND) if loads(case, library)]
+    """Those that load, and into this installation's tables."""
+    elsewhere = {
+        each.path
+        for each in case.findings
+        if each.id == "framework-version-skew" and each.stage == "registration"
+    }
+    return [
+        each
+        for each in plugins_of(case, BACKEND)
+        if loads(case, each) and each.path not in elsewhere
+    ]
 
 
 @fact

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, lru_cache
@@ -100,27 +99,26 @@ def _is_mangled(symbol: bytes) -> bool:
 
 @lru_cache(maxsize=8192)
 def _by_gnu(symbol: bytes) -> str:
-    if _is_mangled(symbol) and (cxxfilt := _cxxfilt()):
+    if _is_mangled(symbol) and (cxxfilt := _demangler("cxxfilt")):
         with suppress(cxxfilt.Error):
             return _tidy(cxxfilt.demangle(symbol.decode()))
     return ""
 
 
-@cache
-def _cxxfilt() -> ModuleType | None:
-    try:
-        return import_module("cxxfilt")
-    except (OSError, AttributeError):
-        return None  # It opens libstdc++, and a broken one may be the very fault under diagnosis.
-
-
 def _by_llvm(symbol: bytes) -> str:
-    if sys.version_info >= (3, 11) and _is_mangled(symbol):
-        import pycxxfilt
-
+    if _is_mangled(symbol) and (pycxxfilt := _demangler("pycxxfilt")):
         with suppress(ValueError):
             return _tidy(pycxxfilt.demangle(symbol.decode()) or "")
     return ""
+
+
+@cache
+def _demangler(module: str) -> ModuleType | None:
+    """Both open libstdc++, which may be the very file at fault; pycxxfilt needs Python 3.11."""
+    try:
+        return import_module(module)
+    except (ImportError, OSError, AttributeError):
+        return None
 
 
 def _parsed(symbol: bytes, text: str) -> CxxName:

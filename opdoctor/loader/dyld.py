@@ -25,6 +25,8 @@ class DyldOpening(NamedTuple):
         return [wanted for wanted in self.root.imports if not self._may_bind(wanted)]
 
     def _may_bind(self, wanted: Import) -> bool:
+        if wanted.name == b"dyld_stub_binder":
+            return True
         if wanted.library is None:
             return any(image.exports(wanted.name) for image in (self.root, *self.found.values()))
         provider = self.found.get(wanted.library)

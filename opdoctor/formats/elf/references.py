@@ -6,6 +6,7 @@ import posixpath
 import re
 import struct
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from ..binary import Import
@@ -71,12 +72,12 @@ def _x86_sites(code: bytes, base: int, slots: set[int]) -> set[int]:
 def _aarch64_sites(code: bytes, base: int, slots: set[int]) -> set[int]:
     words = struct.unpack_from(f"<{len(code) // 4}I", code)
     direct = set()
-    for index, (page, load) in enumerate(zip(words, words[1:], strict=False)):
+    for index, (page, load) in enumerate(pairwise(words)):
         if page & 0x9F000000 == 0x90000000 and load & 0xFFC00000 == 0xF9400000:  # adrp, ldr
             pages = _signed((page >> 3 & 0x1FFFFC) | (page >> 29 & 3), 21)
             here = base + 4 * index
             if (here & ~0xFFF) + (pages << 12) + 8 * (load >> 10 & 0xFFF) in slots:
-                direct.add(here)
+                direct.update((here, here + 4))
     return direct | {
         base + 4 * index
         for index, word in enumerate(words)
@@ -95,7 +96,11 @@ def _line_at(dwarf: Any, sites: list[int]) -> tuple[str, int] | None:
         for entry in program.get_entries():
             if (state := entry.state) is None:
                 continue
-            if previous and any(previous.address <= site < state.address for site in sites):
+            if (
+                previous
+                and previous.line
+                and any(previous.address <= site < state.address for site in sites)
+            ):
                 return _file_name(program, previous.file), previous.line
             previous = None if state.end_sequence else state
     return None

@@ -1,0 +1,65 @@
+import sys
+
+import pytest
+
+from opdoctor.formats.cxx_names import demangle, parse_name, parse_symbol
+from opdoctor_checks.symbols.twins import compare
+
+
+@pytest.mark.parametrize(
+    ("text", "parts", "parameters", "qualifiers"),
+    [
+        ("f()", ["f"], (), ""),
+        ("ns::value", ["ns", "value"], None, ""),
+        ("a::B<c::D<int, 2>, E>::run(F<G, H> const&, int) const &", ["a", "B<c::D<int, 2>, E>", "run"], ("F<G, H> const&", "int"), "const &"),
+        ("std::vector<int> const& ns::make<int>(void (*)(int, char))", ["ns", "make<int>"], ("void (*)(int, char)",), ""),
+        ("F<Gpu>::operator()(Gpu const&)", ["F<Gpu>", "operator()"], ("Gpu const&",), ""),
+        ("operator<<(std::ostream&, A const&)", ["operator<<"], ("std::ostream&", "A const&"), ""),
+        ("bool operator< <int>(A<int>, A<int>)", ["operator<<int>"], ("A<int>", "A<int>"), ""),
+        ("A::operator->() const", ["A", "operator->"], (), "const"),
+        ("A::operator std::vector<int>() const", ["A", "operator std::vector<int>"], (), "const"),
+        ("operator new[](unsigned long)", ["operator new[]"], ("unsigned long",), ""),
+        ("(anonymous namespace)::helper(int)", ["(anonymous namespace)", "helper"], ("int",), ""),
+        ("A::name[abi:cxx11]() const", ["A", "name"], (), "const"),
+        ("A<int>::~A()", ["A<int>", "~A"], (), ""),
+        ("vtable for ns::A<int>", ["ns", "A<int>"], None, ""),
+        ("non-virtual thunk to A::run(int)", ["A", "run"], ("int",), ""),
+    ],
+)  # fmt: skip
+def test_parts(text, parts, parameters, qualifiers):
+    name = parse_name(text)
+    assert ([str(part) for part in name.parts], name.parameters, name.qualifiers) == (
+        parts,
+        parameters,
+        qualifiers,
+    )
+
+
+@pytest.mark.parametrize("symbol", ["i", "f", "main", "_Zbad", "_ZGVbN2v_sin"])
+def test_what_is_not_cxx_stays_as_it_is(symbol):
+    assert demangle(symbol.encode()) == symbol
+    assert not parse_symbol(symbol.encode()).mangled
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="the second demangler needs Python 3.11")
+def test_the_second_demangler_takes_what_the_first_rejects():
+    assert demangle(b"_Z1f" + b"i" * 1500).startswith("f(int, int")
+
+
+@pytest.mark.parametrize(
+    ("wanted", "defined", "difference"),
+    [
+        (b"_Z1fRKSs", b"_Z1fRKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE", "abi"),
+        (b"_Z1fSt4listIiSaIiEE", b"_Z1fNSt7__cxx114listIiSaIiEEE", "abi"),
+        (b"_Z1fNSt3__112basic_stringIcNS_11char_traitsIcEENS_9allocatorIcEEEE", b"_Z1fSs", "abi"),
+        (b"_Z1fSt15source_location", b"_Z1fN4absl12lts_2026052614SourceLocationE", "standard"),
+        (b"_Z1fN4absl12lts_202308026StatusE", b"_Z1fN4absl12lts_202605266StatusE", "release"),
+        (b"_ZN1AIiE1fEv", b"_ZN1AIfE1fEv", "arguments"),
+        (b"_ZN1AIiE1fEv", b"_ZNK1AIiE1fEv", "signature"),
+        (b"_Z1fi", b"_ZL1fi", "visibility"),
+        (b"_Z1fi", b"_Z1gi", None),
+        (b"_ZTV1A", b"_ZTI1A", None),
+    ],
+)
+def test_the_one_part_that_differs(wanted, defined, difference):
+    assert compare(parse_symbol(wanted), parse_symbol(defined)) == difference
