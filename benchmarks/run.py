@@ -1,7 +1,8 @@
-"""Time whole opdoctor processes beside their peers. `scripts/benchmark` sets this up and runs it."""
+"""Time whole opdoctor processes beside their peers. Run it with `scripts/benchmark`."""
 
 from __future__ import annotations
 
+import math
 import os
 import subprocess
 import sys
@@ -27,8 +28,8 @@ class Comparison(NamedTuple):
     peer_title: str
     peer: list[str]
     most_ratio: float
-    most_resident: float | None = None
-    most_private: float | None = None
+    most_resident: float = math.inf
+    most_private: float = math.inf
     status: int = 0
 
 
@@ -125,12 +126,11 @@ def main(environments: Path) -> int:
             ours, peer = map(min, zip(*pairs, strict=True))
             resident, private = peak_memory(each.ours)
             missed |= ours / peer > each.most_ratio
-            missed |= resident > (each.most_resident or resident) or private > (
-                each.most_private or private
-            )
+            missed |= resident > each.most_resident or private > each.most_private
             print(
-                f"| {each.title} | {ours:.2f} s | {each.peer_title} | {peer:.2f} s | {ours / peer:.2f}"
-                f" | {each.most_ratio:g} | {resident:.0f} MB | {private:.0f} MB |",
+                f"| {each.title} | {ours:.2f} s | {each.peer_title} | {peer:.2f} s"
+                f" | {ours / peer:.2f} | {each.most_ratio:g}"
+                f" | {resident:.0f} MB | {private:.0f} MB |",
                 flush=True,
             )
     return int(missed)

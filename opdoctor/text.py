@@ -101,7 +101,7 @@ def _fill(templates: Mapping[str, str], parameters: Mapping[str, object], lang: 
 def _show(value: object, lang: str) -> str:
     if isinstance(value, Text):
         return value.render(lang)
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple) and not hasattr(value, "_fields"):
         return _LIST_SEPARATORS[lang].join(_show(item, lang) for item in value)
     text = str(value)
     if len(text) > _LONGEST_PARAMETER:

@@ -250,8 +250,10 @@ def test_help_imports_nothing_heavy():
     assert not re.search(r"\| +(onnx|elftools|rich|opdoctor_checks)", done.stderr)
 
 
-def test_the_demo_diagnoses_fixes_and_passes(work):
-    done = opdoctor("demo", "--format", "json", "--output", "demo.json")
+def test_the_demo_diagnoses_fixes_and_passes_whatever_migraphx_is_set_up(sh, work):
+    sh('lib dtk/libmigraphx.so.2 "$DEP"')
+    environ = {"LD_LIBRARY_PATH": str(work / "dtk")}
+    done = opdoctor("demo", "--format", "json", "--output", "demo.json", environ=environ)
     report = json.loads((work / "demo.json").read_text())
     assert (done.returncode, ids(report), report["after_fix"]["verdict"]) == (
         0,

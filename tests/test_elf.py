@@ -19,7 +19,7 @@ from opdoctor.formats.elf.references import referring_line
 from opdoctor.formats.ld_cache import read_cache
 
 CROSS = """echo 'int dep(void); extern int data; int op(void) {
-  return dep() + data; }' | clang --target=%s -g -x c - -fPIC -shared -nostdlib -fuse-ld=lld -o libop.so"""
+  int sum = data; return dep() + sum; }' | clang --target=%s -g -x c - -fPIC -shared -nostdlib -fuse-ld=lld -o libop.so"""
 
 
 def assert_agrees_with_pyelftools(path):

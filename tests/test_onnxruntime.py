@@ -159,3 +159,8 @@ def test_probe_works_without_a_writable_cache():
 )  # fmt: skip
 def test_probe_tells_a_bad_toolchain(work, compiler, expected):
     assert ids(report_of("probe", "onnxruntime", environ={"CC": compiler})) == [expected]
+
+
+def test_a_plain_library_beside_a_standard_model_is_not_taken_for_a_plugin(sh):
+    sh("lib libop.so \"$ALONE\"\nmodel 'y = Relu(x)'")
+    assert report_of("check", "libop.so", "model.onnx")["findings"] == []

@@ -112,3 +112,31 @@ def test_lazy_binding_makes_a_missing_function_a_warning(sh, monkeypatch):
           ort_plugin libdata.so '-DCHANGE=extern int gone; gone = 1' -Wl,-z,lazy""")
     assert ids(report_of("check", "libcall.so", "--static"), "warning") == ["undefined-symbol"]
     assert ids(report_of("check", "libdata.so", "--static"), "error") == ["undefined-symbol"]
+
+
+def test_one_odd_symbol_is_not_drowned_by_hundreds_of_another_kind(sh):
+    sh(f"""cxxlib libdep.so '{many("void f@(std::string *) {}")}' -include string
+           cxxlib libop.so '{many("void f@(std::string *); void g@() { f@(0); }")}
+             template <class T> T twice(T); int op() {{ return twice(1); }}' -include string \\
+             -D_GLIBCXX_USE_CXX11_ABI=0 libdep.so "$HERE" """)
+    assert ids(report_of("check", "libop.so")) == [
+        "cxx11-abi-mismatch",
+        "template-not-instantiated",
+    ]
+
+
+FRAMEWORK = "namespace fw { struct Kernel { Kernel(); virtual void run(); }; template <class T> T get(); void log(); }"
+USES_FRAMEWORK = f"""cxxlib a/b/libop.so '{FRAMEWORK}
+    struct Mine : fw::Kernel {{ void run(); }}; void Mine::run() {{ Mine m; fw::get<int>(); fw::log(); }}'"""
+
+
+def test_a_framework_that_is_not_linked_is_one_cause_whether_or_not_it_is_installed(sh, work):
+    sh(f"""{USES_FRAMEWORK}
+        cxxlib site/fw/libfw.so.2 '{FRAMEWORK} fw::Kernel::Kernel() {{}} void fw::Kernel::run() {{}}
+          template <> int fw::get<int>() {{ return 0; }} void fw::log() {{}}'""")
+    assert ids(report_of("check", "a/b/libop.so")) == ["undefined-symbol"]
+    (finding,) = report_of("check", "a/b/libop.so", environ={"PYTHONPATH": str(work / "site")})[
+        "findings"
+    ]
+    assert (finding["id"], finding["fix"]["verified"]) == ("missing-link-library", True)
+    assert "-l:libfw.so.2" in finding["fix"]["text"]

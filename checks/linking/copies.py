@@ -84,6 +84,15 @@ def package_that_loads(
     return None
 
 
+def libraries_in_packages(case: Case) -> Iterator[str]:
+    paths = (path for site in _site_folders(case) for path in _installed(case, site))
+    return (
+        path
+        for path in paths
+        if os.path.basename(path).startswith("lib") and _is_usable(case, path)
+    )
+
+
 def _extension_modules(case: Case, package: str) -> Iterator[ElfImage]:
     for path in files_below(case, package, 1):
         image = case.target.files.image(path) if path.endswith(".so") else None

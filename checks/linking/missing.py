@@ -12,6 +12,7 @@ from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.findings import Finding, Fix, Outcome, Passed, Skip, Trial
 from opdoctor.loader.dyld import dyld_open
 from opdoctor.loader.objects import Miss
+from opdoctor.target.system import libc_of
 from opdoctor.text import Text, sentences, shell_line, shell_word, some
 
 from ..binary.defects import describe
@@ -89,6 +90,20 @@ def _judge(case: Case, link: Link, miss: Miss) -> Outcome:
         library.path,
         (*chain_to(miss.requester, miss.name), *places_searched(miss)),
     )
+    theirs, ours = libc_of(miss.requester.image), link.opening.process.system.libc
+    if theirs not in (None, ours) and is_system_library(miss.name):
+        message = say("other-c-library", name=miss.requester.name, theirs=theirs, ours=ours)
+        fix = Fix(say("fix-other-c-library", name=miss.requester.name, ours=ours))
+        evidence = chain_to(miss.requester, miss.name)
+        return Finding(
+            "wrong-platform",
+            "dependencies",
+            message,
+            fix,
+            miss.requester.name,
+            library.path,
+            evidence,
+        )
     if miss.fatal:
         return _unusable(link, miss, finding)
     if driver_symbols(miss.name):
@@ -103,18 +118,19 @@ def _judge(case: Case, link: Link, miss: Miss) -> Outcome:
         return _copy_elsewhere(
             case, link, miss, finding.with_evidence(say("copy-at", path=copy)), advice
         )
-    python = case.target.python
-    if (
-        python
-        and not case.target.named_host
-        and (tag := re.match(r"libpython(\d)\.(\d+)", miss.name))
-    ):
-        if (int(tag[1]), int(tag[2])) != python.version[:2]:
-            fix = Fix(say("fix-other-python", version=f"{tag[1]}.{tag[2]}"))
-            return replace(finding, id="python-version-mismatch", fix=fix)
+    if version := _other_python(case, miss.name):
+        fix = Fix(say("fix-other-python", version=version))
+        return replace(finding, id="python-version-mismatch", fix=fix)
     if not reason and (others := other_versions(case, library, miss)):
         return _other_version(case, miss, finding, others, of_runtime)
     return finding
+
+
+def _other_python(case: Case, soname: str) -> str | None:
+    python, named = case.target.python, re.match(r"libpython(\d\.\d+)", soname)
+    if python is None or named is None or case.target.named_host:
+        return None
+    return None if named[1] == python.release else named[1]
 
 
 def _unusable(link: Link, miss: Miss, finding: Finding) -> Finding:
@@ -142,7 +158,7 @@ def _copy_elsewhere(
 
 
 def _patch_rpath(case: Case, link: Link) -> list[Remedy]:
-    """Only where patchelf is at hand, and the plugin's own RUNPATH can reach all that is missing."""
+    """Only where patchelf is at hand, and the plugin's RUNPATH can reach all that is missing."""
     root, misses = link.opening.root, link.opening.misses
     added = [part for part in link.repaired.fresh if part.place.entry in link.repair_folders]
     direct = all(miss.requester is root for miss in misses) and len(added) == len(misses)

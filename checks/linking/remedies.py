@@ -32,6 +32,14 @@ def preload(case: Case, path: str, symptoms: Sequence[str]) -> Remedy:
     return _prepend(case, {"LD_PRELOAD": f"{folder}/{name}"}, symptoms)
 
 
+def link_flag(path: str) -> str:
+    """`-lfoo`, or the file's own name where no libfoo.so leads to it."""
+    folder, name = os.path.split(path)
+    plain = re.match(r"lib(.+?)\.so", name)
+    leads_there = plain and os.path.realpath(f"{folder}/{plain[0]}") == os.path.realpath(path)
+    return f"-l{plain[1]}" if plain and leads_there else f"-l:{name}"
+
+
 def origin_relative(folder: str, library_path: str) -> str:
     relative = os.path.relpath(
         os.path.realpath(folder), os.path.realpath(os.path.dirname(library_path))

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from opdoctor.diagnosis.case import Case
-from opdoctor.diagnosis.findings import Finding, Fix, Outcome, Passed, Skip
+from opdoctor.diagnosis.findings import Finding, Fix, Outcome, Passed, Skip, Stage
 from opdoctor.diagnosis.inputs import Library
 from opdoctor.diagnosis.registry import rule_named
+from opdoctor.diagnosis.report import NOT_REACHED
 from opdoctor.probe.children import Run, last_lines
 from opdoctor.text import Text
 
@@ -26,8 +26,12 @@ def stops_dlopen(finding: Finding) -> bool:
     return early and finding.severity == "error"
 
 
-def library_of(case: Case, finding: Finding) -> Library | None:
-    return next((library for library in case.libraries if library.path == finding.path), None)
+def not_reached(library: Library, stage: Stage) -> Skip:
+    return Skip(NOT_REACHED, stage, say("not-reached", name=library.name))
+
+
+def in_function(name: str) -> Text:
+    return say("in-function", name=name)
 
 
 def check_real_load(case: Case) -> Iterator[Outcome]:
@@ -45,19 +49,17 @@ def check_real_load(case: Case) -> Iterator[Outcome]:
 
 
 def compare_with_real_loader(case: Case, finding: Finding) -> Finding:
-    library = library_of(case, finding)
+    library = case.library_at(finding.path)
     if not (library and stops_dlopen(finding) and can_run(case, library)):
         return finding
     run = real_load(case, library)
-    if not isinstance(run, Run) or not (
-        step := next((s for s in run.steps if s.name == "load"), None)
-    ):
+    if not isinstance(run, Run) or run.step("load") is None:
         return finding
     if run.result("load") is not None:
-        return replace(
-            finding.with_evidence(say("overruled")), severity="note", confidence="possible"
-        )
-    if step.result is None:
+        return finding.overruled(say("overruled"))
+    if not _is_what_it_met(case, finding, run):
+        return finding
+    if run.error is None:
         return finding.with_evidence(say("loader-died", how=run.failure))
     return finding.with_evidence(say("loader-says", message=run.error))
 
@@ -77,18 +79,25 @@ def crash_finding(library: Library, run: Run, during: Text) -> Finding:
     )
 
 
+def _is_what_it_met(case: Case, finding: Finding, run: Run) -> bool:
+    """The loader names one failure, which is no evidence for the others."""
+    rivals = [each for each in case.findings if stops_dlopen(each) and each.path == finding.path]
+    symbol = re.search(r"undefined symbol: ([^\s,]+)", run.error or "")
+    if symbol:
+        return len(rivals) == 1 or any(symbol[1] in line for line in finding.evidence)
+    return len(rivals) == 1 or finding.subject in (run.error or "")
+
+
 def _judge(case: Case, link: Link, run: Run) -> Iterator[Outcome]:
     library, step = link.library, run.failed_step
     explained = any(stops_dlopen(each) and each.path == library.path for each in case.findings)
     if run.succeeded:
         yield Passed("load")
         yield from _noise(library, run)
-    elif explained and not run.result("load"):
-        yield Skip("not-reached", "load", say("not-reached", name=library.name))
+    elif explained and run.result("load") is None:
+        yield not_reached(library, "load")
     elif run.plugin_died and step:
-        during = (
-            say("in-constructor") if step.name == "load" else say("in-function", name=step.subject)
-        )
+        during = say("in-constructor") if step.name == "load" else in_function(step.subject)
         yield crash_finding(library, run, during)
     elif step is None or step.name != "load" or run.error is None:
         yield Skip(

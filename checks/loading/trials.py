@@ -15,11 +15,10 @@ from opdoctor.text import Text
 
 from . import say
 from .attempts import attempt_load, can_run, real_load
-from .real_loader import library_of
 
 
 def try_fix(case: Case, finding: Finding) -> Finding:
-    library, fix = library_of(case, finding), finding.fix
+    library, fix = case.library_at(finding.path), finding.fix
     if not (fix.trials and library and finding.severity == "error" and can_run(case, library)):
         return finding
     before = real_load(case, library)
@@ -47,7 +46,7 @@ def _is_cured(trial: Trial, before: Run, after: Run) -> bool:
     def shows(run: Run) -> bool:
         return any(symptom in f"{run.error} {run.output}" for symptom in trial.symptoms)
 
-    reached_the_plugin = any(step.name == "load" for step in after.steps)
+    reached_the_plugin = after.step("load") is not None
     return after.succeeded or (reached_the_plugin and shows(before) and not shows(after))
 
 

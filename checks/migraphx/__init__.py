@@ -9,9 +9,10 @@ from .backend import BACKEND  # noqa: E402
 
 
 def _checks() -> list[Check]:
-    from .matching import check_ops, check_second_copy
+    from .matching import check_models
+    from .registration import check_registration
 
-    return [Check("registration", check_second_copy), Check("registration", check_ops)]
+    return [Check("registration", check_registration), Check("model", check_models)]
 
 
 TOPIC = Topic(say, _checks, BACKEND)

@@ -14,21 +14,12 @@ from ..model.unresolved import model_finding
 from . import say
 from .backend import UPSTREAM
 from .installation import find_installation
-from .tables import Tables
+from .tables import live_tables
 
 
-@cache
-def _first_releases() -> dict[str, str]:
-    return {
-        name: release
-        for release, names in UPSTREAM.tables["parsers"].items()
-        for name in names.split()
-    }
-
-
-def is_built_in(case: Case, tables: Tables | None, op_type: str) -> bool:
-    if tables:
-        return op_type in tables.built_in_parsers
+def is_built_in(case: Case, op_type: str) -> bool:
+    if tables := live_tables(case):
+        return op_type in tables.built_in.parsers
     if op_type in _first_releases() and not _is_older_than(case, _first_releases()[op_type]):
         return True
     # A fork or a later release may have more, and its own files outrank the list.
@@ -38,20 +29,26 @@ def is_built_in(case: Case, tables: Tables | None, op_type: str) -> bool:
     return bool(image and image.data.find(b"\0" + encoded(op_type) + b"\0") >= 0)
 
 
-def unsupported_standard_op(case: Case, tables: Tables | None, demand: Demand) -> Finding | None:
-    op, first = demand.node.op_type, _first_releases().get(demand.node.op_type)
-    if first:
-        message, fix = say("came-later", op=op, release=first), say("fix-upgrade", release=first)
-        finding = model_finding(demand, "runtime-older-than-model", message, fix)
+def unsupported_standard_op(case: Case, demand: Demand) -> Finding | None:
+    op = demand.node.op_type
+    if first := _first_releases().get(op):
+        rule, message = "runtime-older-than-model", say("came-later", op=op, release=first)
+        fix = say("fix-upgrade", release=first)
     elif standard_since(demand.node):
-        finding = model_finding(
-            demand, "op-unsupported-by-runtime", say("never-parsed", op=op), say("fix-unsupported")
-        )
+        rule, message = "op-unsupported-by-runtime", say("never-parsed", op=op)
+        fix = say("fix-unsupported")
     else:
         return None
-    if tables:
+    finding = model_finding(demand, rule, message, fix)
+    if live_tables(case):
         return finding.with_evidence(say("not-in-live-table"))
     return replace(finding, confidence="likely" if find_installation(case) else "possible")
+
+
+@cache
+def _first_releases() -> dict[str, str]:
+    releases = UPSTREAM.tables["parsers"].items()
+    return {name: release for release, names in releases for name in names.split()}
 
 
 def _is_older_than(case: Case, release: str) -> bool:

@@ -38,12 +38,12 @@ def run_control(case: Case) -> Iterator[Outcome]:
         kernel = Path(__file__).with_name("control.cpp").read_text(encoding="utf-8")
         source = bridge_source({"AddOne": "opdoctor_add_one"}) + kernel
         model = case.scratch / "control.onnx"
-        model.write_bytes(one_node_model("AddOne", "", len(INPUT), ir=7, opset=13))
+        model.write_bytes(one_node_model("AddOne", "", len(INPUT)))
 
         def run_with(library: str) -> Run:
             request = {"plugins": [library], "compute": {"model": str(model), "input": INPUT}}
             return run_tables(case, installation, [], request)
 
         yield from climb(
-            case, BACKEND, recipe(installation, "control", source, ("c", "onnx")), run_with
+            case, BACKEND, recipe(installation, "control", source, "c", "onnx"), run_with
         )

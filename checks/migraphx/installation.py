@@ -11,14 +11,15 @@ from functools import cached_property
 
 from opdoctor.diagnosis.backend import Runtime
 from opdoctor.diagnosis.case import Case, fact
+from opdoctor.formats.cxx_names import length_prefixed
 from opdoctor.formats.elf import ElfImage
 from opdoctor.formats.files import decoded
+from opdoctor.loader.process import Process
 from opdoctor.target.files import Files
 
 from ..linking.link import host_process, runs_here
 from . import say
 
-_CORE = re.compile(r"libmigraphx\.so")
 _LIBRARY_FOLDERS = ("lib/migraphx/lib", "lib", "lib64")
 
 
@@ -28,7 +29,7 @@ class Installation:
     core: ElfImage
     folder: str
     module: str | None
-    """The Python module, where the target's Python would import it."""
+    """The Python module, if the target's Python can import it."""
 
     @cached_property
     def prefix(self) -> str:
@@ -36,48 +37,47 @@ class Installation:
 
     @cached_property
     def libraries(self) -> list[str]:
+        """Each once; of a library's links, the one with the shortest versioned name."""
         folders = dict.fromkeys((self.folder, f"{self.prefix}/lib"))
-        paths = [
-            path
-            for folder in folders
-            for path in sorted(glob.glob(f"{glob.escape(folder)}/libmigraphx*.so*"))
-        ]
-        # Of a library's links, the one with its soname.
-        named = {
-            image.soname or path: path
-            for path in paths
-            if (image := self.files.image(path)) and image.soname in (None, os.path.basename(path))
-        }
-        return list(named.values()) or paths
+        paths = [path for folder in folders for path in _matching(folder, "libmigraphx*.so*")]
+        by_file: dict[str, str] = {}
+        for path in sorted(paths, key=lambda path: path.endswith(".so")):
+            by_file.setdefault(self.files.real(path), path)
+        return list(by_file.values())
 
     def library(self, part: str) -> str | None:
-        """libmigraphx_<part>, from the same release as the core."""
-        found = [
-            path
-            for path in self.libraries
-            if os.path.basename(path).startswith(f"libmigraphx_{part}.so")
-        ]
-        matching = [
-            path
-            for path in found
-            if (image := self.files.image(path)) and self.core.soname in image.needed
-        ]
-        return next(iter(matching or found), None)
+        """libmigraphx_<part>; of several, the one that goes with the core."""
+
+        def needs_core(path: str) -> bool:
+            image = self.files.image(path)
+            return image is not None and self.core.soname in image.needed
+
+        start = f"libmigraphx_{part}.so"
+        named = [path for path in self.libraries if os.path.basename(path).startswith(start)]
+        return max(named, key=needs_core, default=None)
+
+    def function(self, library: str, name: str) -> str | None:
+        """The mangled name of a function without parameters, whatever the namespace and ABI."""
+        image, fragment = self.files.image(library), length_prefixed(name)
+        pattern = rb"_ZN8migraphx\w+" + fragment + rb"(B5cxx11)?Ev"
+        for symbol in image.exports_containing(fragment) if image else ():
+            if image and re.fullmatch(pattern, symbol) and image.exports(symbol):
+                return decoded(symbol)
+        return None
 
     @cached_property
     def namespace(self) -> str | None:
-        name = self.symbol(self.core, "13get_operators")
-        length = re.match(r"_ZN8migraphx(\d+)", name or "")
-        return name[length.end() :][: int(length[1])] if name and length else None
+        found = re.match(r"_ZN8migraphx(\d+)(.*)", self._sample_symbol)
+        return found[2][: int(found[1])] if found else None
 
     @property
     def uses_old_strings(self) -> bool:
-        return "B5cxx11" not in (self.symbol(self.core, "13get_operators") or "B5cxx11")
+        return bool(self._sample_symbol) and "B5cxx11" not in self._sample_symbol
 
     @cached_property
     def include_folders(self) -> list[str]:
         folders = (f"{self.prefix}/lib/migraphx/include", f"{self.prefix}/include")
-        return [folder for folder in folders if os.path.isdir(f"{folder}/migraphx")]
+        return list(filter(os.path.isdir, folders))
 
     def header(self, name: str) -> str:
         texts = (self.files.text(f"{folder}/migraphx/{name}") for folder in self.include_folders)
@@ -85,121 +85,96 @@ class Installation:
 
     @cached_property
     def version(self) -> str | None:
-        defined = dict(
-            re.findall(r"define\s+MIGRAPHX_VERSION_(\w+)\s+(\d+)", self.header("version.h"))
-        )
-        if numbers := [defined[part] for part in ("MAJOR", "MINOR", "PATCH") if part in defined]:
+        pattern = r"define\s+MIGRAPHX_VERSION_(?:MAJOR|MINOR|PATCH)\s+(\d+)"
+        if numbers := re.findall(pattern, self.header("version.h")):
             return ".".join(numbers)
-        if self.namespace and self.namespace.count("_") > 1:
-            return self.namespace.removeprefix("version_").replace("_", ".")
+        if len(numbers := re.findall(r"\d+", self.namespace or "")) > 1:
+            return ".".join(numbers)
         digits = os.path.basename(self.files.real(self.core.path)).partition(".so.")[2]
-        if (packed := digits.partition(".")[0]).isdigit() and len(packed) >= 7:
-            return f"{int(packed) // 10**6}.{int(packed) // 1000 % 1000}.{int(packed) % 1000}"
-        return digits or None
+        packed = re.match(r"(\d+)(\d{3})(\d{3})\b", digits)
+        return ".".join(str(int(part)) for part in packed.groups()) if packed else digits or None
 
     @cached_property
     def is_dtk(self) -> bool:
-        named = any(
-            os.path.basename(path).lower().startswith("dtk")
-            for path in (self.prefix, self.files.real(self.prefix))
-        )
-        return named or bool(glob.glob(f"{glob.escape(self.prefix)}/*/libgalaxyhip.so*"))
+        named = os.path.basename(self.prefix).lower().startswith("dtk")
+        is_dated = re.match(r"[2-9]\d\.", self.release or "")  # DTK's releases go by year.
+        return named or bool(is_dated or _matching(self.prefix, "*/libgalaxyhip.so*"))
 
     @cached_property
     def release(self) -> str | None:
         """Of ROCm or DTK."""
-        recorded = [
+        clues = [
             self.files.text(f"{self.prefix}/.info/{name}") for name in ("rocm_version", "version")
         ]
-        found = re.search(
-            r"\d+(\.\d+)+", " ".join([*recorded, os.path.basename(self.files.real(self.prefix))])
-        )
+        clues += re.findall(r"^(?:rocm|dtk)-.*", os.path.basename(self.prefix))
+        found = re.search(r"\d+(\.\d+)+", " ".join(clues))
         return found[0] if found else None
 
     @property
     def runtime(self) -> Runtime:
-        vendor = "DTK" if self.is_dtk else "ROCm"
-        distribution = (
-            f"{vendor} {self.release or ''}".strip() if self.release or self.is_dtk else None
-        )
-        modules = (self.module,) if self.module else ()
-        # The module's own dependencies are then in the process, wherever they lie.
-        image = self.files.image(self.module) if self.module else None
-        preloaded = modules if image else ()
-        return Runtime(
-            self.version, self.prefix, (*self.libraries, *modules), preloaded, distribution
-        )
+        vendor = "DTK" if self.is_dtk else "ROCm" if self.release else ""
+        distribution = f"{vendor} {self.release or ''}".strip() or None
+        module = (self.module,) if self.module else ()
+        return Runtime(self.version, self.prefix, (*self.libraries, *module), module, distribution)
 
-    def symbol(self, image: ElfImage | None, fragment: str) -> str | None:
-        """The exported function of MIGraphX's namespace with this length-prefixed name."""
-        wanted = re.compile(rf"_ZN8migraphx\d+\w+?{fragment}(B5cxx11)?Ev")
-        names = image.exports_containing(fragment.encode()) if image else ()
-        return next(
-            (
-                decoded(name)
-                for name in names
-                if wanted.fullmatch(decoded(name)) and image and image.exports(name)
-            ),
-            None,
-        )
+    @cached_property
+    def _sample_symbol(self) -> str:
+        return self.function(self.core.path, "get_operators") or ""
+
+
+def is_core(name: str) -> bool:
+    return name.startswith("libmigraphx.so")
 
 
 @fact
 def find_installation(case: Case) -> Installation | None:
-    files, system = case.target.files, case.target.system
-    for path in _candidates(case):
+    files, host = case.target.files, host_process(case)
+    if host is None:
+        return None
+    module, core_of_module = _python_module(case, host)
+    for path in [core_of_module] if core_of_module else _cores(case, host):
         core = files.image(path)
-        if core and system and core.machine == system.machine:
-            return Installation(
-                files, core, os.path.realpath(os.path.dirname(path)), _working_module(case)[0]
-            )
+        if core and core.machine == host.system.machine:
+            return Installation(files, core, files.real(os.path.dirname(path)), module)
     return None
 
 
-def core_of_python_module(case: Case) -> str | None:
-    return _working_module(case)[1]
-
-
-@fact
-def _working_module(case: Case) -> tuple[str | None, str | None]:
+def _python_module(case: Case, host: Process) -> tuple[str | None, str | None]:
     """The importable `migraphx` module and the core library that it loads."""
-    python, host = case.target.python, host_process(case)
-    if python is None or host is None or case.target.named_host:
+    python = case.target.python
+    if python is None or case.target.named_host:
         return None, None
     tag = "".join(map(str, python.version[:2]))
     for path in python.find(f"migraphx.cpython-{tag}*.so") or python.find("migraphx.so"):
         image = case.target.files.image(path)
         if image and image.machine == host.system.machine:
             opening = host.fork().dlopen(image, path)
-            cores = [loaded.path for loaded in opening.closure if _CORE.match(loaded.name)]
+            cores = [loaded.path for loaded in opening.closure if is_core(loaded.name)]
             if cores and not opening.misses:
                 return path, cores[0]
     return None, None
 
 
-def _candidates(case: Case) -> Iterator[str]:
-    target, host = case.target, host_process(case)
-    if host is None:
-        return
-    if core := core_of_python_module(case):
-        yield core
-    closures = [
-        host.fork().dlopen(each.elf, each.location).closure
-        for each in case.libraries
-        if each.elf and runs_here(case, each)
+def _cores(case: Case, host: Process) -> Iterator[str]:
+    target = case.target
+    openings = [
+        host.fork().dlopen(library.elf, library.location)
+        for library in case.libraries
+        if library.elf and runs_here(case, library)
     ]
-    found = [loaded for closure in (host.objects, *closures) for loaded in closure]
-    yield from (loaded.path for loaded in found if _CORE.match(loaded.name))
+    loaded = [*host.objects, *(part for opening in openings for part in opening.closure)]
+    yield from (part.path for part in loaded if is_core(part.name))
 
     # A plugin that was built for another soname still points at the right folder.
-    folders = [folder for closure in closures for _, folder in host.search.folders_of(closure[0])]
-    prefixes = [
-        target.environ[name] for name in say.tables["prefix_variables"] if target.environ.get(name)
-    ]
-    folders += [f"{prefix}/{sub}" for prefix in prefixes for sub in _LIBRARY_FOLDERS]
+    folders = [folder for opening in openings for _, folder in host.search.folders_of(opening.root)]
     folders += filter(None, target.environ.get("LD_LIBRARY_PATH", "").split(":"))
+    prefixes = list(filter(None, map(target.environ.get, say.tables["prefix_variables"])))
     for pattern in say.tables["usual_prefixes"]:
-        for prefix in sorted(glob.glob(glob.escape(target.files.sysroot) + pattern), reverse=True):
-            folders += [f"{prefix}/{sub}" for sub in _LIBRARY_FOLDERS]
+        prefixes += reversed(_matching(target.files.sysroot, pattern.lstrip("/")))
+    folders += [f"{prefix}/{folder}" for prefix in prefixes for folder in _LIBRARY_FOLDERS]
     for folder in folders + host.system.default_folders:
-        yield from sorted(glob.glob(f"{glob.escape(folder)}/libmigraphx.so*"))
+        yield from _matching(folder, "libmigraphx.so*")
+
+
+def _matching(folder: str, pattern: str) -> list[str]:
+    return sorted(glob.glob(f"{glob.escape(folder)}/{pattern}"))

@@ -2,317 +2,120 @@
 
 from __future__ import annotations
 
-import os
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from opdoctor.diagnosis.case import Case
-from opdoctor.diagnosis.findings import Detail, Finding, Fix, Outcome, Passed, Skip
-from opdoctor.diagnosis.inputs import Library
+from opdoctor.diagnosis.findings import Finding, Fix, Outcome, Passed, Skip
 from opdoctor.text import some
 
-from ..kernel.control import broken_runtime
-from ..loading import say as say_loading
-from ..loading.attempts import link_of, plugins_of
-from ..model import say as say_model
 from ..model import unresolved
 from ..model.demands import Demand, collect_demands, mentions, standard_since
 from ..model.unlisted import unlisted
-from ..model.unresolved import model_finding
 from . import say
 from .backend import BACKEND
-from .bridge import bridge_recipe
 from .built_ins import is_built_in, unsupported_standard_op
-from .installation import core_of_python_module, find_installation
-from .missing_parser import Unbridged, bridge_fix, init_hint, report_missing_parsers
-from .tables import Tables, calls, live_tables, loadable_plugins
+from .missing_parser import Unbridged, report_missing_parsers
+from .parsing import check_real_parse
+from .plugins import plugins
+from .tables import live_tables
 
 
-def check_second_copy(case: Case) -> Iterator[Finding]:
-    """Two releases in one process each keep their own tables."""
-    core = core_of_python_module(case)
-    for library in plugins_of(case, BACKEND) if core else ():
-        link = link_of(case, library)
-        for other in (
-            each
-            for each in (link.opening.fresh if link else ())
-            if each.name.startswith("libmigraphx.so")
-        ):
-            message = say(
-                "two-copies",
-                name=library.name,
-                ours=other.name,
-                theirs=os.path.basename(core or ""),
-            )
-            evidence = (say("copies-are", ours=other.path, theirs=core),)
-            yield Finding(
-                "framework-version-skew",
-                "registration",
-                message,
-                Fix(say("fix-two-copies")),
-                other.name,
-                library.path,
-                evidence,
-                confidence="likely",
-            )
-
-
-def check_ops(case: Case) -> Iterator[Outcome]:
-    for outcome in _check(case):
-        yield replace(outcome, backend=BACKEND.name) if isinstance(outcome, Finding) else outcome
-
-
-def _check(case: Case) -> Iterator[Outcome]:
-    plugins, tables = plugins_of(case, BACKEND), live_tables(case)
-    if tables and tables.run.result("runtime") is None:
-        yield broken_runtime(BACKEND, tables.run)
-        tables = None
+def check_models(case: Case) -> Iterator[Outcome]:
     demands = collect_demands(case, lambda onnx: onnx.graph_nodes)
-    parsers = {op.name for op in tables.parsers} if tables else set()
-    open_ = [
-        d
-        for d in demands
-        if d.node.op_type not in parsers and not is_built_in(case, tables, d.node.op_type)
-    ]
-
-    judged = [(demand, _judge(case, tables, demand, open_)) for demand in open_]
-    unbridged = [result for _, result in judged if isinstance(result, Unbridged)]
-    unknown = [demand for demand, result in judged if result is None]
-    yield from (result for _, result in judged if isinstance(result, Finding))
-    yield from report_missing_parsers(case, unbridged)
-    yield from _undecided(case, tables, unknown)
-    if demands and not unknown:
+    parsers = {op.name for plugin in plugins(case) for op in plugin.parsers}
+    asked = {demand.node.op_type for demand in demands}
+    unparsed = {name for name in asked - parsers if not is_built_in(case, name)}
+    unbridged, unknown = [], []
+    for demand in (demand for demand in demands if demand.node.op_type in unparsed):
+        result = _judge(case, demand, asked)
+        if isinstance(result, Finding):
+            yield result
+        elif result is None:
+            unknown.append(demand)
+        else:
+            unbridged.append(result)
+    if unbridged:
+        yield from report_missing_parsers(case, unbridged)
+    if unknown:
+        yield from _undecided(case, unknown)
+    elif demands:
         yield Passed("model")
-    for library in plugins:
-        yield from _registration(
-            case, tables, library, is_blamed=any(each.library is library for each in unbridged)
-        )
-    if tables and not open_:
-        yield from _real_parse(case, tables, demands)
-    elif not open_ and demands and case.target.runs_code and find_installation(case):
-        yield Skip("ops-not-listed", "model", say("tables-not-listed"))
+    if demands and not unparsed:
+        yield from check_real_parse(case, demands)
 
 
-def _judge(
-    case: Case, tables: Tables | None, demand: Demand, open_: list[Demand]
-) -> Finding | Unbridged | None:
-    """None if the plugins may yet provide the op."""
-    node, plugins = demand.node, plugins_of(case, BACKEND)
-    operations, parsers = (tables.operations, tables.parsers) if tables else ([], [])
-    if finding := unresolved.near_miss(
-        _without_domain(demand), [p for p in parsers if _is_spare(p.name, case)], BACKEND.title
-    ):
-        return finding
-    near = unresolved.nearest(node, operations)
-    if near and (
-        near.name == node.op_type or not any(near.name == other.node.op_type for other in open_)
-    ):
-        if not _may_add_parsers_later(case, tables):
-            return Unbridged(demand, near.library, near.name)
-    if (
-        demand.model
-        and demand.model.onnx.body_of(node) is not None
-        and not any(mentions(each, node.op_type) for each in plugins)
-    ):
-        return model_finding(
-            demand,
-            "op-unsupported-by-runtime",
-            say("function-not-expanded", op=node.op_type),
-            say("fix-inline"),
-        )
-    if _may_add_parsers_later(case, tables):
-        named = any(mentions(each, node.op_type) for each in plugins)
-        if named or not standard_since(node):
-            return None
-
-    # What these would register is not known, but it is no parser.
-    silent = [
-        each
-        for each in plugins
-        if calls(case, each).register_op and not any(op.library is each for op in operations)
-    ]
-    if library := next((each for each in silent if mentions(each, node.op_type)), None):
-        return Unbridged(demand, library, None)
-    if finding := unresolved.exporter_fallback(demand) or unsupported_standard_op(
-        case, tables, demand
-    ):
-        return finding
-    if not case.inputs.libraries:
-        return replace(
-            unresolved.no_library(demand, say("fix-load")),
-            confidence="confirmed" if tables else "likely",
-        )
-    for library in silent:
-        if not any(mentions(library, other.node.op_type) for other in open_):
-            return Unbridged(demand, library, None)
-    if not any(any(calls(case, each)) for each in plugins) and not operations:
-        return _registers_nothing(plugins, demand) if plugins else None
-    finding = unresolved.not_registered(_without_domain(demand), [*parsers, *operations])
-    return replace(finding, confidence="confirmed" if tables and not silent else "likely")
-
-
-def _without_domain(demand: Demand) -> Demand:
-    return demand._replace(nodes=[node._replace(domain="") for node in demand.nodes])
-
-
-def _is_spare(parser: str, case: Case) -> bool:
-    """A parser that serves one node is no misspelling of another."""
-    used = (node.op_type for model in case.inputs.models for node in model.onnx.graph_nodes)
-    return parser not in case.options.expected_ops and parser not in used
-
-
-def _may_add_parsers_later(case: Case, tables: Tables | None) -> bool:
-    """An empty table after loading does not overrule the plugin's imports."""
-    if len(case.libraries) < len(case.inputs.libraries):
-        return True
-    listed = loadable_plugins(case) if tables else []
-    return any(
-        calls(case, each).register_op_parser
-        and (
-            each not in listed
-            or (
-                not (tables and any(op.library is each for op in tables.parsers))
-                and init_hint(case, each)
-            )
-        )
-        for each in plugins_of(case, BACKEND)
+def _judge(case: Case, demand: Demand, asked: set[str]) -> Finding | Unbridged | None:
+    """For an op with no parser; None if a plugin may yet add one."""
+    op = demand.node.op_type
+    bare = demand._replace(nodes=[node._replace(domain="") for node in demand.nodes])
+    # A name that another node uses is no misspelling of this one.
+    spare = [each for plugin in plugins(case) for each in plugin.parsers if each.name not in asked]
+    if misspelt := unresolved.near_miss(bare, spare, BACKEND.title):
+        return misspelt
+    is_named = any(mentions(library, op) for library in case.libraries)
+    if demand.model and demand.model.onnx.body_of(demand.node) is not None and not is_named:
+        message, fix = say("function-not-expanded", op=op), say("fix-inline")
+        return unresolved.model_finding(demand, "op-unsupported-by-runtime", message, fix)
+    is_pending = case.has_unreadable_library or any(p.may_add_parser(op) for p in plugins(case))
+    if is_pending and (is_named or not standard_since(demand.node)):
+        return None
+    return (
+        _operation_for(case, demand, asked)
+        or unresolved.exporter_fallback(demand)
+        or unsupported_standard_op(case, demand)
+        or _unnamed_operation(case, demand, asked)
+        or _nothing_provides(case, bare)
     )
 
 
-def _registers_nothing(plugins: list[Library], demand: Demand) -> Finding:
-    library = next((each for each in plugins if mentions(each, demand.node.op_type)), plugins[0])
-    message = say("registers-nothing", name=library.name, op=demand.node.op_type)
-    evidence = (say("calls-neither", name=library.name), demand.origin)
-    fix = Fix(say("fix-register"))
-    return Finding(
-        "registration-missing",
-        "registration",
-        message,
-        fix,
-        demand.node.op_type,
-        library.path,
-        evidence,
-        also_fails=("model",),
-    )
+def _operation_for(case: Case, demand: Demand, asked: set[str]) -> Unbridged | None:
+    op = demand.node.op_type
+    for plugin in plugins(case):
+        free = [each for each in plugin.operations if each.name == op or each.name not in asked]
+        if near := unresolved.nearest(demand.node, free):
+            return Unbridged(demand, plugin, near.name)
+    for plugin in plugins(case):
+        if plugin.has_unseen_operation and mentions(plugin.library, op):
+            return Unbridged(demand, plugin, None)
+    return None
 
 
-def _undecided(case: Case, tables: Tables | None, demands: list[Demand]) -> Iterator[Outcome]:
-    hints = [
-        hint
-        for each in (loadable_plugins(case) if tables else ())
-        if (hint := init_hint(case, each))
-    ]
-    if demands and hints:
-        yield Skip(
-            "needs-init",
-            "model",
-            say("not-in-table-yet", ops=some(d.node.op_type for d in demands), hint=hints[0]),
-        )
+def _unnamed_operation(case: Case, demand: Demand, asked: set[str]) -> Unbridged | None:
+    """A name missing from the strings proves nothing, unless another custom op's is there."""
+    custom = [name for name in asked if not is_built_in(case, name)]
+    for plugin in plugins(case):
+        if plugin.has_unseen_operation and not any(mentions(plugin.library, op) for op in custom):
+            return Unbridged(demand, plugin, None)
+    return None
+
+
+def _nothing_provides(case: Case, demand: Demand) -> Finding:
+    found, op = plugins(case), demand.node.op_type
+    registered = [each for plugin in found for each in (*plugin.parsers, *plugin.operations)]
+    if not found:
+        finding = unresolved.no_library(demand, say("fix-load"))
+    elif registered or any(plugin.register_op or plugin.registers_parser for plugin in found):
+        finding = unresolved.not_registered(demand, registered)
     else:
-        yield from unlisted(case, demands, plugins_of(case, BACKEND), with_domains=False)
-
-
-def _registration(
-    case: Case, tables: Tables | None, library: Library, is_blamed: bool
-) -> Iterator[Outcome]:
-    imported = calls(case, library)
-    operations, parsers = (
-        (
-            [op.name for op in table if op.library is library]
-            for table in (tables.operations, tables.parsers)
-        )
-        if tables
-        else ([], [])
-    )
-    if tables and library not in loadable_plugins(case):
-        yield Skip("not-reached", "registration", say_loading("not-reached", name=library.name))
-    elif any(imported) or operations:
-        yield Passed("registration")
-    if case.options.verbose and (operations or parsers):
-        lines = [
-            (0, say("table-line", operations=some(operations, 100), parsers=some(parsers, 100)))
-        ]
-        yield Detail(say_model("ops-title", name=library.name), lines)
-    bridged = any(calls(case, each).register_op_parser for each in plugins_of(case, BACKEND))
-    asked = case.inputs.models or case.options.expected_ops
-    if imported.register_op and not (bridged or is_blamed or asked):
-        # A program that builds its graph through the API needs no parser.
-        recipe = bridge_recipe(
-            find_installation(case), {name: name for name in operations or ["YourOp"]}
-        )
-        evidence = (
-            say("calls-only", name=library.name, function=imported.register_op),
-            say("give-the-model"),
-        )
-        message, subject = (
-            say("no-parser-at-all", name=library.name),
-            next(iter(operations), library.name),
-        )
-        yield Finding(
-            "op-parser-missing",
-            "registration",
-            message,
-            bridge_fix(case, recipe, False),
-            subject,
-            library.path,
-            evidence,
-            "warning",
-            "possible",
-        )
-
-
-def _real_parse(case: Case, tables: Tables, demands: list[Demand]) -> Iterator[Outcome]:
-    for model in case.inputs.models:
-        error = tables.parse_error(model)
-        absent = re.search(r"Operator not found: (.+)", error or "")
-        if absent:
-            custom = [
-                d
-                for d in demands
-                if d.model is model and any(op.name == d.node.op_type for op in tables.parsers)
-            ]
-            yield from _operation_absent(case, tables, absent[1], custom or demands, error or "")
-        elif error:
-            yield Skip("parse-inconclusive", "model", say("inconclusive", message=error))
-        elif error is None:
-            yield Skip(
-                "parse-not-tried", "model", say("not-parsed"), undecided=not tables.run.succeeded
-            )
-
-
-def _operation_absent(
-    case: Case, tables: Tables, name: str, demands: list[Demand], error: str
-) -> Iterator[Outcome]:
-    """The parser is there, and asks the registry for an op that is not."""
-    demand = max(demands, key=lambda each: unresolved.likeness(each.node.op_type, name))
-    plugins = plugins_of(case, BACKEND)
-    silent = [
-        each
-        for each in plugins
-        if calls(case, each).register_op and not any(op.library is each for op in tables.operations)
-    ]
-    for library in silent:
-        if library not in loadable_plugins(case):
-            return
-        if hint := init_hint(case, library):
-            reason = say("operation-not-yet", op=name, hint=hint)
-            yield Skip("needs-init", "model", reason, undecided=not mentions(library, name))
-            return
-    evidence = (say("parse-says", message=error), unresolved.listing(tables.operations))
-    if tables.operations:
-        near = max(tables.operations, key=lambda op: unresolved.likeness(op.name, name))
-        message, fix = (
-            say("bridge-names-other", wanted=name, registered=near.name),
-            say("fix-bridge-name", registered=near.name),
-        )
-        yield model_finding(demand, "op-name-mismatch", message, fix, *evidence)
-    else:
-        finding = model_finding(
-            demand,
+        library = max((plugin.library for plugin in found), key=lambda each: mentions(each, op))
+        finding = Finding(
             "registration-missing",
-            say("parser-only", op=name),
-            say("fix-register"),
-            *evidence,
+            "registration",
+            say("registers-nothing", name=library.name, op=op),
+            Fix(say("fix-register")),
+            op,
+            library.path,
+            (say("calls-neither", name=library.name), demand.origin),
+            also_fails=("model",),
         )
-        yield replace(finding, stage="registration", also_fails=("model",))
+    all_seen = all(plugin.listed and not plugin.has_unseen_operation for plugin in found)
+    return finding if live_tables(case) and all_seen else replace(finding, confidence="likely")
+
+
+def _undecided(case: Case, demands: list[Demand]) -> Iterator[Skip]:
+    if hint := next((plugin.init_hint for plugin in plugins(case) if plugin.init_hint), None):
+        ops = some(demand.node.op_type for demand in demands)
+        yield Skip("needs-init", "model", say("not-in-table-yet", ops=ops, hint=hint))
+    else:
+        yield from unlisted(case, demands, case.libraries, with_domains=False)

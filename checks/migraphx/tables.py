@@ -1,4 +1,4 @@
-"""The op registry and the ONNX parser table: who fills which, statically and live."""
+"""The op registry and the ONNX parser table, listed live before and after each plugin."""
 
 from __future__ import annotations
 
@@ -14,132 +14,93 @@ from opdoctor.formats.onnx_skeleton import write_skeleton
 from opdoctor.probe.children import Run, last_lines
 
 from ..loading.attempts import link_of, loads, plugins_of, run_probe
-from ..model.unresolved import Registered
 from . import say
 from .backend import BACKEND
-from .installation import Installation, find_installation
+from .installation import Installation, find_installation, is_core
 
 _SCRIPT = Path(__file__).with_name("tables_probe.py")
 
 
-class Calls(NamedTuple):
-    """Which registration functions a plugin imports."""
+class Listing(NamedTuple):
+    operations: list[str]
+    parsers: list[str]
 
-    register_op: str | None
-    register_op_parser: bool
+    def beyond(self, earlier: Listing) -> Listing:
+        return Listing(
+            *(sorted(set(now) - set(then)) for now, then in zip(self, earlier, strict=True))
+        )
 
 
 class Tables(NamedTuple):
     run: Run
     skeletons: dict[Model, str]
-    built_in_parsers: frozenset[str]
-    operations: list[Registered]
-    """Those that the plugins added; likewise `parsers`."""
-    parsers: list[Registered]
+    built_in: Listing
+    added: dict[Library, Listing]
 
     def parse_error(self, model: Model) -> str | None:
         """Empty if the model parses, and None if that was not tried."""
-        for step in self.run.steps:
-            if (step.name, step.subject) == ("parse", self.skeletons[model]):
-                if step.result and step.result["parsed"]:
-                    return ""
-                said = "".join(last_lines(step.output, 1))
-                return (
-                    re.sub(r"^.*?:\d+: ", "", said) if step.result else f"{self.run.ending} {said}"
-                )
+        step = self.run.step("parse", self.skeletons[model])
+        if step is None:
+            return None
+        if step.result is None:
+            return self.run.failure
+        message = "".join(last_lines(step.output, 1)) or "?"
+        return "" if step.result["parsed"] else re.sub(r"^.*?:\d+: ", "", message)
+
+
+def second_core(case: Case, library: Library) -> str | None:
+    """The plugin's own libmigraphx, if Python's module has loaded another."""
+    installation, link = find_installation(case), link_of(case, library)
+    if not (installation and installation.module and link):
         return None
+    return next((part.path for part in link.opening.fresh if is_core(part.name)), None)
 
 
-@fact
-def calls(case: Case, library: Library) -> Calls:
-    link = link_of(case, library)
-    own = (
-        [each.image for each in link.repaired.fresh if not BACKEND.provides(each.name)]
-        if link
-        else []
-    )
-    names = [
-        wanted.name
-        for image in own
-        for wanted in image.symbols.imports
-        if b"migraphx" in wanted.name
-    ]
-    register_op = None
-    if any(b"11register_opE" in name for name in names):
-        register_op = "migraphx::register_op"
-    elif b"migraphx_experimental_custom_op_register" in names:
-        register_op = "migraphx_experimental_custom_op_register"
-    return Calls(register_op, any(b"18register_op_parserE" in name for name in names))
-
-
-def loadable_plugins(case: Case) -> list[Library]:
-    """Those that load, and into this installation's tables."""
-    elsewhere = {
-        each.path
-        for each in case.findings
-        if each.id == "framework-version-skew" and each.stage == "registration"
-    }
-    return [
-        each
-        for each in plugins_of(case, BACKEND)
-        if loads(case, each) and each.path not in elsewhere
-    ]
-
-
-@fact
 def live_tables(case: Case) -> Tables | None:
-    return read_tables(case, ())
+    """None unless the installation starts, and exports both listing functions."""
+    tables = read_tables(case)
+    return tables if tables and tables.run.result("runtime") else None
 
 
-def read_tables(case: Case, bridges: Sequence[str]) -> Tables | None:
-    """None unless the installation exports both listing functions."""
-    installation, libraries = find_installation(case), loadable_plugins(case)
+@fact
+def read_tables(case: Case, *bridges: str) -> Tables | None:
+    installation = find_installation(case)
     if not (case.target.runs_code and installation and _listing_functions(installation)):
         return None
-    folder = Path(tempfile.mkdtemp(dir=case.scratch))
-    skeletons = {
-        model: str(folder / f"{index}.onnx") for index, model in enumerate(case.inputs.models)
-    }
-    for model, path in skeletons.items():
-        write_skeleton(model.location, Path(path))
-    plugins = [*(library.location for library in libraries), *bridges]
+    libraries = [
+        library
+        for library in plugins_of(case, BACKEND)
+        if loads(case, library) and not second_core(case, library)
+    ]
+    folder, skeletons = Path(tempfile.mkdtemp(dir=case.scratch)), {}
+    for index, model in enumerate(case.inputs.models):
+        write_skeleton(model.location, path := folder / f"{index}.onnx")
+        skeletons[model] = str(path)
+    paths = [*(library.location for library in libraries), *bridges]
     run = run_tables(
-        case, installation, libraries, {"plugins": plugins, "models": list(skeletons.values())}
+        case, installation, libraries, {"plugins": paths, "models": [*skeletons.values()]}
     )
 
-    before = run.result("runtime") or {"operations": [], "parsers": []}
-    tables = Tables(run, skeletons, frozenset(before["parsers"]), [], [])
-    listings = (step.result for step in run.steps if step.name == "register" and step.result)
-    for library, after in zip(libraries, listings, strict=False):
-        for name, added in (("operations", tables.operations), ("parsers", tables.parsers)):
-            added += [
-                Registered("", op, library) for op in sorted(set(after[name]) - set(before[name]))
-            ]
-        before = after
-    return tables
+    before = built_in = Listing(**run.result("runtime") or {"operations": [], "parsers": []})
+    added = {}
+    for library in libraries:
+        if listed := run.result("register", library.location):
+            added[library], before = Listing(**listed).beyond(before), Listing(**listed)
+    return Tables(run, skeletons, built_in, added)
 
 
 def run_tables(
-    case: Case,
-    installation: Installation,
-    libraries: Sequence[Library],
-    request: Mapping[str, object],
+    case: Case, installation: Installation, libraries: Sequence[Library], job: Mapping[str, object]
 ) -> Run:
-    runtime: dict[str, object] = {
-        "tables": _listing_functions(installation),
-        "c_api": installation.library("c"),
-        "models": [],
-    }
-    return run_probe(case, _SCRIPT, libraries, {**runtime, **request}, say("listing"))
+    runtime = {"tables": _listing_functions(installation), "c_api": installation.library("c")}
+    return run_probe(case, _SCRIPT, libraries, {**runtime, "models": [], **job}, say("listing"))
 
 
 def _listing_functions(installation: Installation) -> dict[str, tuple[str, str]]:
     # Not get_onnx_operators: from ROCm 7.2 it returns a list that is cached at the first call.
-    onnx = installation.library("onnx")
-    operations = installation.symbol(installation.core, "13get_operators")
-    parsers = (
-        installation.symbol(installation.files.image(onnx), "14get_op_parsers") if onnx else None
-    )
+    core, onnx = installation.core.path, installation.library("onnx")
+    operations = installation.function(core, "get_operators")
+    parsers = installation.function(onnx, "get_op_parsers") if onnx else None
     if not (onnx and operations and parsers):
         return {}
-    return {"operations": (installation.core.path, operations), "parsers": (onnx, parsers)}
+    return {"operations": (core, operations), "parsers": (onnx, parsers)}

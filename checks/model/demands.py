@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.inputs import Library, Model
+from opdoctor.diagnosis.registry import backends
 from opdoctor.formats.files import encoded
 from opdoctor.formats.onnx_model import Node, OnnxModel, canonical_domain
 from opdoctor.text import Catalogue, Text
@@ -71,6 +72,17 @@ def collect_demands(case: Case, nodes_of: Callable[[OnnxModel], Iterable[Node]])
         node = Node(name, canonical_domain(domain.rstrip(":")), None, "", (), (), {})
         demands.append(Demand([node], None, any_domain=not colon))
     return demands
+
+
+def custom_demands(case: Case) -> list[Demand]:
+    """The models' ops that no known runtime has by itself."""
+    return [
+        demand
+        for demand in collect_demands(case, OnnxModel.reachable_nodes)
+        if demand.model and demand.model.onnx.body_of(demand.node) is None
+        if not standard_since(demand.node)
+        if not any(backend.has_built_in(demand.node) for backend in backends().values())
+    ]
 
 
 def standard_since(node: Node) -> int | None:

@@ -54,6 +54,10 @@ def listing(registered: Sequence[Registered]) -> Text:
     return say("plugins-register", ops=some(dict.fromkeys(op.label for op in registered), 12))
 
 
+def ops_title(library: Library) -> Text:
+    return say("ops-title", name=library.name)
+
+
 def near_miss(demand: Demand, registered: Sequence[Registered], title: str) -> Finding | None:
     node, near = demand.node, nearest(demand.node, registered)
     if near is None:

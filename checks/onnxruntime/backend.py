@@ -38,12 +38,15 @@ class OnnxRuntime(Backend):
         return not found.name.startswith(b"_ZN") or b"OrtApiBase" in found.name
 
     def would_take(self, case: Case) -> bool:
-        marks = (
-            [mark.encode() for mark in say.tables["other_runtimes"]] if case.inputs.models else []
-        )
+        if not case.inputs.models or case.runtime(self) is None:
+            return False
+        from ..model.demands import custom_demands
+
+        # A library that shows no runtime is taken for a plugin only if the model needs one.
+        marks = [mark.encode() for mark in say.tables["other_runtimes"]]
         binaries = [library.binary for library in case.libraries if library.binary]
         foreign = any(any(binary.exports_containing(mark)) for binary in binaries for mark in marks)
-        return bool(case.inputs.models) and not foreign and case.runtime(self) is not None
+        return not binaries or (bool(custom_demands(case)) and not foreign)
 
     def find_runtime(self, case: Case) -> Runtime | None:
         return _in_host(case) or _in_python(case)

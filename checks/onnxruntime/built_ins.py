@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from opdoctor.diagnosis.case import Case, fact
@@ -11,7 +12,8 @@ from opdoctor.diagnosis.findings import Finding, Fix
 from opdoctor.diagnosis.inputs import Model
 from opdoctor.formats.onnx_model import Node
 
-from ..model.demands import standard_since
+from ..model.demands import Demand, standard_since
+from ..model.unresolved import model_finding
 from . import say
 from .backend import BACKEND, minor_version
 from .session import sessions
@@ -25,6 +27,54 @@ def runtime_facts(case: Case) -> dict[str, Any]:
     return (real and real.run.result("runtime")) or {}
 
 
+def history_of(case: Case, node: Node) -> History:
+    """Empty if the op is not built in. Without the runtime's list, any op that could be is."""
+    if schemas := _schemas(case):
+        return sorted(schemas.get(node.key, []))
+    since = 1 if BACKEND.has_built_in(node) else standard_since(node)
+    return [(since, False)] if since else []
+
+
+def against_built_in(demand: Demand, history: History) -> Iterator[Finding]:
+    op, version = demand.label, demand.node.version
+    yield from not_imported(demand)
+    if version is None:
+        return
+    since, removed = max((entry for entry in history if entry[0] <= version), default=history[0])
+    if since > version:
+        message = say("too-early", op=op, since=since, version=version)
+        yield model_finding(
+            demand, "op-version-mismatch", message, say("fix-raise-opset", since=since)
+        )
+    elif removed:
+        message = say("removed", op=op, since=since, version=version)
+        yield model_finding(demand, "op-version-mismatch", message, say("fix-removed", since=since))
+
+
+def not_imported(demand: Demand) -> Iterator[Finding]:
+    domain = demand.node.domain
+    if demand.model and domain and demand.node.version is None:
+        message, fix = say("not-imported", domain=domain), say("fix-not-imported", domain=domain)
+        yield replace(model_finding(demand, "op-domain-mismatch", message, fix), severity="warning")
+
+
+def unreadable_by_runtime(case: Case, model: Model) -> Iterator[Finding]:
+    onnx, (most_ir, most_opset) = model.onnx, _limits(case)
+    rule, opset = "runtime-older-than-model", onnx.opsets.get("", 0)
+    if most_ir and onnx.ir_version > most_ir:
+        message = say("ir-too-new", has=onnx.ir_version, limit=most_ir)
+        fix = Fix(say("fix-ir", limit=most_ir))
+        yield Finding(rule, "model", message, fix, f"IR {onnx.ir_version}", model.path)
+    lifted = case.target.environ.get("ALLOW_RELEASED_ONNX_OPSET_ONLY") == "0"
+    if most_opset and opset > most_opset and not lifted:
+        message = say("opset-too-new", has=opset, limit=most_opset)
+        fix = Fix(say("fix-opset", limit=most_opset))
+        yield Finding(rule, "model", message, fix, f"opset {opset}", model.path)
+    if not onnx.opsets:
+        message, fix = say("no-opset", name=model.path), Fix(say("fix-no-opset"))
+        yield Finding("corrupt-or-placeholder-file", "file", message, fix, "opset", model.path)
+
+
 @fact
 def _schemas(case: Case) -> dict[tuple[str, str], History]:
     found: dict[tuple[str, str], History] = {}
@@ -33,42 +83,11 @@ def _schemas(case: Case) -> dict[tuple[str, str], History]:
     return found
 
 
-def history_of(case: Case, node: Node) -> History:
-    """Empty if the op is not built in. Without the runtime's list, any op that could be is."""
-    if schemas := _schemas(case):
-        return sorted(schemas.get(node.key, []))
-    if BACKEND.has_built_in(node):
-        return [(1, False)]
-    return [(since, False)] if (since := standard_since(node)) else []
-
-
-def too_new(case: Case, model: Model) -> Iterator[Finding]:
-    onnx, limits = model.onnx, _limits(case)
-    lifted = case.target.environ.get("ALLOW_RELEASED_ONNX_OPSET_ONLY") == "0"
-    for what, has, limit in zip(
-        ("ir", "opset"), (onnx.ir_version, onnx.opsets.get("", 0)), limits, strict=True
-    ):
-        if limit and has > limit and not (what == "opset" and lifted):
-            message, fix = (
-                say(f"{what}-too-new", has=has, limit=limit),
-                say(f"fix-{what}", limit=limit),
-            )
-            subject = f"{'IR' if what == 'ir' else what} {has}"
-            yield Finding(
-                "runtime-older-than-model", "model", message, Fix(fix), subject, model.path
-            )
-
-
 def _limits(case: Case) -> list[int | None]:
     if refusals := runtime_facts(case).get("limits"):
-        found = (
-            re.search(r"(?:supported IR version:|till opset) (\d+)", text or "")
-            for text in refusals
-        )
+        pattern = r"(?:supported IR version:|till opset) (\d+)"
+        found = (re.search(pattern, text or "") for text in refusals)
         return [int(number[1]) if number else None for number in found]
     # Limits only grow, so those of a later release are safe for this one.
-    minor = minor_version(case.runtime(BACKEND))
-    later = (
-        limits for known, limits in say.tables["limits"].items() if minor and minor <= int(known)
-    )
-    return next(later, [None, None])
+    minor, known = minor_version(case.runtime(BACKEND)), say.tables["limits"]
+    return next((known[each] for each in known if minor and minor <= int(each)), [None, None])

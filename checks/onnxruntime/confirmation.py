@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from opdoctor.diagnosis.case import Case
-from opdoctor.diagnosis.findings import Confidence, Finding, Fix, Outcome, Skip
+from opdoctor.diagnosis.findings import Finding, Fix, Outcome, Skip
 from opdoctor.diagnosis.inputs import Model
 from opdoctor.diagnosis.registry import rule_named
 from opdoctor.formats.onnx_skeleton import Renames
@@ -15,79 +15,72 @@ from opdoctor.formats.onnx_skeleton import Renames
 from ..model.demands import Demand
 from . import say
 from .built_ins import runtime_facts
-from .recording import callable_plugins, plugins
+from .recording import usable_as_given
 from .session import open_sessions, sessions
 
 _CPU_BUILD = {"CPUExecutionProvider", "AzureExecutionProvider"}
 
 
 def confirm(
-    case: Case, model: Model, demands: list[Demand], findings: list[Finding], unknown: list[Demand]
+    case: Case, model: Model, demands: list[Demand], findings: list[Finding]
 ) -> Iterator[Outcome]:
     real = sessions(case)
-    if real is None or not real.was_tried(model):
-        yield from (replace(finding, confidence=_at_most_likely(finding)) for finding in findings)
-        if real and real.run.result("runtime") and not _has_errors(case.findings):
-            yield Skip("probe-failed", "model", say("no-session", reason=real.run.failure))
-        return
-    refusal = real.refusal(model)
+    refusal = real.refusal(model) if real else None
+    plugins_are_sound = usable_as_given(case) and not _has_errors(case.findings)
     if refusal is None:
         for finding in findings:
-            overruled = replace(
-                finding.with_evidence(say("overruled")), severity="note", confidence="possible"
-            )
-            yield overruled if finding.severity == "error" else finding
-        return
-
-    says = say("runtime-says", message=refusal)
-    named = [finding for finding in findings if _is_about(refusal, finding.subject.split()[-1])]
-    yield from (
-        finding.with_evidence(says) if finding in named[:1] else finding for finding in findings
-    )
-    every_plugin_is_in = callable_plugins(case) == plugins(case) and len(case.libraries) == len(
-        case.inputs.libraries
-    )
-    if _has_errors(named) or _has_errors(case.findings) or not every_plugin_is_in:
-        return
-    rule = _classify(case, refusal)
-    if rule is None or any(finding.confidence == "possible" for finding in named):
-        if not _has_errors(findings):
-            yield Skip("session-inconclusive", "model", say("inconclusive", message=refusal))
-    elif unknown or not _has_errors(findings) or rule != "op-not-registered":
-        demand = next((each for each in demands if _is_about(refusal, each.node.op_type)), None)
-        if not any(finding.id == rule and finding.severity == "error" for finding in findings):
-            yield _from_refusal(model, rule, demand, refusal)
+            is_firm = finding.confidence == "confirmed"
+            yield replace(finding, confidence="likely") if is_firm else finding
+        if real and real.run.result("runtime") and plugins_are_sound:
+            yield Skip("probe-failed", "model", say("no-session", reason=real.run.failure))
+    elif not refusal:
+        for finding in findings:
+            yield finding.overruled(say("overruled")) if finding.severity == "error" else finding
+    else:
+        # The runtime names only the first fault.
+        named = [each for each in findings if _names(refusal, each.subject.rpartition(" ")[2])]
+        says = say("runtime-says", message=refusal)
+        yield from (each.with_evidence(says) if each in named[:1] else each for each in findings)
+        if plugins_are_sound and not _has_errors(named):
+            yield from _unforeseen(case, model, demands, findings, refusal)
 
 
 def try_renames(
-    case: Case, model: Model, renames: Renames, outcomes: list[Outcome]
-) -> Iterator[Outcome]:
-    """Give the nodes the plugin's names in a temporary copy, and see whether that is all it takes."""
+    case: Case, model: Model, renames: Renames, findings: list[Finding]
+) -> list[Finding]:
+    """Give the nodes the plugin's names in a temporary copy, and see whether that is enough."""
     renames = {old: new for old, new in renames.items() if new[0] != "ai.onnx"}
-    cured = bool(renames and sessions(case)) and open_sessions(case, {model: renames}).opens(model)
-    for outcome in outcomes:
-        renamed = isinstance(outcome, Finding) and outcome.id in (
-            "op-name-mismatch",
-            "op-domain-mismatch",
-        )
-        if cured and renamed and isinstance(outcome, Finding) and outcome.severity == "error":
-            yield replace(
-                outcome.with_evidence(say("renamed-opens")), fix=replace(outcome.fix, verified=True)
-            )
-        else:
-            yield outcome
+    if not (renames and sessions(case) and open_sessions(case, {model: renames}).opens(model)):
+        return findings
+    return [
+        replace(each.with_evidence(say("renamed-opens")), fix=replace(each.fix, verified=True))
+        if each.severity == "error"
+        else each
+        for each in findings
+    ]
 
 
-def _at_most_likely(finding: Finding) -> Confidence:
-    return "likely" if finding.confidence == "confirmed" else finding.confidence
-
-
-def _has_errors(findings: list[Finding]) -> bool:
-    return any(finding.severity == "error" for finding in findings)
-
-
-def _is_about(refusal: str, word: str) -> bool:
-    return re.search(rf"(?<!\w){re.escape(word)}(?!\w)", refusal) is not None
+def _unforeseen(
+    case: Case, model: Model, demands: list[Demand], findings: list[Finding], refusal: str
+) -> Iterator[Outcome]:
+    rule = _classify(case, refusal)
+    if rule is None or any(finding.id == rule for finding in findings):
+        if not _has_errors(findings):
+            yield Skip("session-inconclusive", "model", say("inconclusive", message=refusal))
+        return
+    demand = next((each for each in demands if _names(refusal, each.node.op_type)), None)
+    subject = demand.node.op_type if demand else model.path
+    is_call = demand is not None and model.onnx.body_of(demand.node) is not None
+    lacks_value_info = is_call and "type inference failed" in refusal
+    yield Finding(
+        rule,
+        "model",
+        say("refuses", subject=subject, cause=rule_named(rule).title),
+        Fix(say("fix-value-info") if lacks_value_info else rule_named(rule).fix),
+        subject,
+        model.path,
+        (*([demand.origin] if demand else []), say("runtime-says", message=refusal)),
+    )
 
 
 def _classify(case: Case, refusal: str) -> str | None:
@@ -98,19 +91,9 @@ def _classify(case: Case, refusal: str) -> str | None:
     return None if rule == "op-unsupported-by-runtime" and has_more_than_cpu else rule
 
 
-def _from_refusal(model: Model, rule: str, demand: Demand | None, refusal: str) -> Finding:
-    subject = demand.node.op_type if demand else model.path
-    untyped_call = (
-        demand
-        and "type inference failed" in refusal
-        and model.onnx.body_of(demand.node) is not None
-    )
-    return Finding(
-        rule,
-        "model",
-        say("refuses", subject=subject, cause=rule_named(rule).title),
-        Fix(say("fix-value-info") if untyped_call else rule_named(rule).fix),
-        subject,
-        model.path,
-        (*([demand.origin] if demand else []), say("runtime-says", message=refusal)),
-    )
+def _has_errors(findings: list[Finding]) -> bool:
+    return any(finding.severity == "error" for finding in findings)
+
+
+def _names(refusal: str, word: str) -> bool:
+    return re.search(rf"(?<!\w){re.escape(word)}(?!\w)", refusal) is not None

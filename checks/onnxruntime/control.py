@@ -20,7 +20,7 @@ def run_control(case: Case) -> Iterator[Outcome]:
     parts = (Path(__file__).with_name(name) for name in ("add_one.h", "control.c"))
     source = "\n".join(path.read_text(encoding="utf-8") for path in parts)
     model = case.scratch / "control.onnx"
-    model.write_bytes(one_node_model("AddOne", "opdoctor.control", len(INPUT), ir=7, opset=13))
+    model.write_bytes(one_node_model("AddOne", "opdoctor.control", len(INPUT)))
 
     def run_with(library: str) -> Run:
         return run_session(

@@ -32,6 +32,10 @@ class CustomOp(NamedTuple):
     outputs: list[Argument]
     since: int
 
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.registered.domain, self.registered.name
+
 
 class Recording(NamedTuple):
     run: Run
@@ -52,6 +56,15 @@ def plugins(case: Case) -> list[Library]:
 
 def callable_plugins(case: Case) -> list[Library]:
     return [each for each in plugins(case) if offers(case, each, ENTRY_POINT) and loads(case, each)]
+
+
+def usable_as_given(case: Case) -> bool:
+    return callable_plugins(case) == plugins(case) and not case.has_unreadable_library
+
+
+@fact
+def all_ops(case: Case) -> list[CustomOp]:
+    return [op for library in callable_plugins(case) for op in record(case, library).ops]
 
 
 @fact

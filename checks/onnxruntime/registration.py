@@ -11,121 +11,119 @@ from opdoctor.diagnosis.inputs import Library
 from opdoctor.text import Text, some
 
 from ..kernel.control import broken_runtime
-from ..loading import say as say_loading
-from ..loading.real_loader import crash_finding
-from ..model import say as say_model
+from ..loading.real_loader import crash_finding, in_function, not_reached
+from ..model.unresolved import ops_title
 from . import say
 from .backend import BACKEND, ENTRY_POINT, minor_version
 from .recording import Recording, asks_too_much, callable_plugins, plugins, record
-from .session import sessions
+from .session import Sessions, sessions
 from .signatures import describe_op
 
 
 def check_registration(case: Case) -> Iterator[Outcome]:
     if not case.target.runs_code:
         return
-    usable = callable_plugins(case)
+    usable, real = callable_plugins(case), sessions(case)
     for library in plugins(case):
-        if library in usable:
-            yield from _judge(case, library, record(case, library))
-        elif not any(each.id == "driver-missing-or-too-old" for each in case.findings):
-            yield Skip("not-reached", "registration", say_loading("not-reached", name=library.name))
-    duplicates = list(_duplicate_domains(case, usable))
+        if library not in usable:
+            yield not_reached(library, "registration")
+        elif failure := _too_new(case, library) or (real and _refused(real, library)):
+            yield failure
+        else:
+            taken = bool(real and real.run.result("register", library.location) is not None)
+            yield from _from_recording(case, library, record(case, library), taken)
+    duplicates = list(_duplicate_domains(case, usable, real))
     yield from duplicates
-    real = sessions(case)
     if real and real.run.result("runtime") is None:
         yield broken_runtime(BACKEND, real.run)
-    elif real and real.run.plugin_died and real.run.steps[-1].name == "session":
-        finding = crash_finding(usable[-1], real.run, say("reading-ops"))
-        yield replace(finding, stage="registration", fix=Fix(say("fix-op-struct")))
-    elif real and usable and not duplicates and (refusal := real.refusal(None)):
-        rule = "duplicate-registration" if "already set" in refusal else "op-signature-mismatch"
-        fix = say("fix-duplicate") if "already set" in refusal else say("fix-rejected")
-        message = say("rejected", names=some(library.name for library in usable))
-        yield _finding(usable[0], rule, message, fix, say("runtime-says", message=refusal))
-
-
-def _judge(case: Case, library: Library, recording: Recording) -> Iterator[Outcome]:
-    answer, real = recording.answer, sessions(case)
-    steps = (
-        [s for s in real.run.steps if (s.name, s.subject) == ("register", library.location)]
-        if real
-        else []
-    )
-    failed = real.run if real and steps and real.run.failed_step is steps[0] else None
-    during = say_loading("in-function", name=ENTRY_POINT)
-    if asks_too_much(case, library):
-        yield _too_new(case, library, answer["api"])
-    elif failed and failed.plugin_died:
-        yield crash_finding(library, failed, during)
-    elif failed and failed.error:
-        message = say("entry-fails", name=library.name)
-        yield _finding(
-            library,
-            "registration-missing",
-            message,
-            say("fix-entry-fails"),
-            say("runtime-says", message=failed.error),
-        )
-    elif recording.is_complete:
-        yield Passed("registration")
-        if not recording.ops:
-            yield _registers_nothing(library, answer["created"])
-        elif case.options.verbose:
-            lines = [(0, describe_op(op)) for op in recording.ops]
-            yield Detail(say_model("ops-title", name=library.name), lines)
-    elif steps:
-        # The real runtime took it, so whatever went wrong was the recording host's doing.
-        yield Skip(
-            "ops-not-listed", "registration", say("real-only", name=library.name), undecided=False
-        )
-        yield Passed("registration")
-    elif recording.run.plugin_died:
-        yield replace(crash_finding(library, recording.run, during), confidence="likely")
-    elif answer.get("status") is not None:
-        reason = say("entry-returned", name=library.name, message=answer["status"])
-        yield Skip("ops-not-listed", "registration", reason)
-    else:
-        reason = (
-            say("unknown-slot", slot=answer["unknown_slot"]) if answer else recording.run.failure
-        )
-        yield Skip(
-            "ops-not-listed", "registration", say("not-recorded", name=library.name, reason=reason)
-        )
+    elif real and usable and not duplicates:
+        yield from _rejected_together(real, usable)
 
 
 def _finding(library: Library, rule: str, message: Text, fix: Text, *evidence: Text) -> Finding:
     return Finding(rule, "registration", message, Fix(fix), library.name, library.path, evidence)
 
 
-def _too_new(case: Case, library: Library, wanted: int) -> Finding:
-    newest = minor_version(case.runtime(BACKEND))
+def _too_new(case: Case, library: Library) -> Finding | None:
+    if not asks_too_much(case, library):
+        return None
+    wanted, newest = record(case, library).answer["api"], minor_version(case.runtime(BACKEND))
     message = say("api-too-new", name=library.name, wanted=wanted, newest=newest)
-    fix = say("fix-api", wanted=wanted, newest=newest)
-    finding = _finding(library, "plugin-api-too-new", message, fix, say("api-asked", wanted=wanted))
-    return replace(finding, stage="load")
+    fix, asked = say("fix-api", wanted=wanted, newest=newest), say("api-asked", wanted=wanted)
+    return replace(_finding(library, "plugin-api-too-new", message, fix, asked), stage="load")
 
 
-def _registers_nothing(library: Library, created: list[list[object]]) -> Finding:
-    filled = [name for name, count in created if count]
-    evidence = say("never-attached", domains=some(filled)) if filled else say("no-op-added")
-    message = say("registers-nothing", name=library.name)
-    return _finding(library, "registration-missing", message, say("fix-register"), evidence)
+def _refused(real: Sessions, library: Library) -> Finding | None:
+    step = real.run.step("register", library.location)
+    if step is None or step is not real.run.failed_step:
+        return None
+    if real.run.plugin_died:
+        return crash_finding(library, real.run, in_function(ENTRY_POINT))
+    message, says = (
+        say("entry-fails", name=library.name),
+        say("runtime-says", message=real.run.failure),
+    )
+    return _finding(library, "registration-missing", message, say("fix-entry-fails"), says)
 
 
-def _duplicate_domains(case: Case, usable: list[Library]) -> Iterator[Finding]:
+def _from_recording(
+    case: Case, library: Library, recording: Recording, taken: bool
+) -> Iterator[Outcome]:
+    """If the real runtime has `taken` the plugin, a failed recording is the recording's fault."""
+    answer, name = recording.answer, library.name
+    if recording.is_complete or taken:
+        yield Passed("registration")
+    if recording.ops:
+        lines = [(0, describe_op(op)) for op in recording.ops]
+        yield from [Detail(ops_title(library), lines)] * case.options.verbose
+    elif recording.is_complete:
+        filled = [domain for domain, count in answer["created"] if count]
+        evidence = say("never-attached", domains=some(filled)) if filled else say("no-op-added")
+        message = say("registers-nothing", name=name)
+        yield _finding(library, "registration-missing", message, say("fix-register"), evidence)
+    elif taken:
+        yield Skip("ops-not-listed", "registration", say("real-only", name=name), undecided=False)
+    elif recording.run.plugin_died:
+        finding = crash_finding(library, recording.run, in_function(ENTRY_POINT))
+        yield replace(finding, confidence="likely")
+    else:
+        if "unknown_slot" in answer:
+            reason = say("unknown-slot", slot=answer["unknown_slot"])
+        else:
+            reason = (
+                say("entry-returned", message=answer["status"]) if answer else recording.run.failure
+            )
+        yield Skip("ops-not-listed", "registration", say("not-recorded", name=name, reason=reason))
+
+
+def _duplicate_domains(
+    case: Case, usable: list[Library], real: Sessions | None
+) -> Iterator[Finding]:
     owners: dict[str, list[Library]] = {}
     for library in usable:
         for domain, _ in record(case, library).answer.get("attached", ()):
             owners.setdefault(domain, []).append(library)
-    real = sessions(case)
+    refusal = real.refusal(None) if real else None
     for domain, libraries in owners.items():
-        if len(libraries) > 1 and not (real and real.opens(None)):
+        if len(libraries) > 1 and refusal != "":
             evidence = [say("attached-by", names=[library.name for library in libraries])]
-            if real and (refusal := real.refusal(None)):
-                evidence.append(say("runtime-says", message=refusal))
-            message = say("domain-twice", domain=domain)
-            finding = _finding(
-                libraries[1], "duplicate-registration", message, say("fix-duplicate"), *evidence
-            )
+            evidence += [say("runtime-says", message=refusal)] if refusal else []
+            message, fix = say("domain-twice", domain=domain), say("fix-duplicate")
+            finding = _finding(libraries[1], "duplicate-registration", message, fix, *evidence)
             yield replace(finding, subject=domain)
+
+
+def _rejected_together(real: Sessions, usable: list[Library]) -> Iterator[Finding]:
+    """A session reads the registered ops even for a model that uses none."""
+    if real.run.plugin_died and real.run.steps[-1].name == "session":
+        finding = crash_finding(usable[-1], real.run, say("reading-ops"))
+        yield replace(finding, stage="registration", fix=Fix(say("fix-op-struct")))
+    elif refusal := real.refusal(None):
+        is_duplicate = "already set" in refusal
+        yield _finding(
+            usable[0],
+            "duplicate-registration" if is_duplicate else "op-signature-mismatch",
+            say("rejected", names=some(library.name for library in usable)),
+            say("fix-duplicate" if is_duplicate else "fix-rejected"),
+            say("runtime-says", message=refusal),
+        )

@@ -20,6 +20,8 @@ from .recording import asks_too_much, callable_plugins
 
 _SCRIPT = Path(__file__).with_name("session_probe.py")
 _TOO_NEW = 9999
+# As in "/onnxruntime_src/.../model.cc:181 onnxruntime::Model::Model(...) ".
+_SOURCE_POSITION = re.compile(r"/\S+\.(?:cc|h):\d+ .*?\)(?: const)?(?: \[[^\]]*\])? (?=[A-Z])")
 
 
 class Sessions(NamedTuple):
@@ -27,28 +29,17 @@ class Sessions(NamedTuple):
     skeletons: dict[Model | None, str]
     """None stands for a model with no custom op, which tests the registration alone."""
 
-    def was_tried(self, model: Model | None) -> bool:
-        return model in self._refusals
-
     def refusal(self, model: Model | None) -> str | None:
-        message = self._refusals.get(model)
-        return message and _without_noise(message, self.skeletons[model])
+        """Empty if the model opens, and None if that was not tried."""
+        skeleton = self.skeletons[model]
+        if (result := self.run.result("session", skeleton)) is None:
+            return None
+        message = (result["refusal"] or "").replace(f"Load model from {skeleton} failed:", "")
+        message = _SOURCE_POSITION.sub("", message).removeprefix("[ONNXRuntimeError] : ")
+        return " ".join(message.split())
 
     def opens(self, model: Model | None) -> bool:
-        return self.was_tried(model) and self.refusal(model) is None
-
-    @property
-    def _refusals(self) -> dict[Model | None, str | None]:
-        ended = {
-            step.subject: step.result
-            for step in self.run.steps
-            if step.name == "session" and step.result
-        }
-        return {
-            model: ended[path].get("refusal")
-            for model, path in self.skeletons.items()
-            if path in ended
-        }
+        return self.refusal(model) == ""
 
 
 @fact
@@ -60,36 +51,24 @@ def sessions(case: Case) -> Sessions | None:
 
 def open_sessions(case: Case, models: Mapping[Model, Renames]) -> Sessions:
     folder = Path(tempfile.mkdtemp(dir=case.scratch))
-    skeletons: dict[Model | None, str] = {
-        None: _write(folder / "plain.onnx", one_node_model("Identity", "", 1, 7, 13))
-    }
+    skeletons: dict[Model | None, str] = {None: _identity_model(folder / "plain.onnx")}
     for index, (model, renames) in enumerate(models.items()):
-        write_skeleton(model.location, folder / f"{index}.onnx", renames)
-        skeletons[model] = str(folder / f"{index}.onnx")
+        write_skeleton(model.location, path := folder / f"{index}.onnx", renames)
+        skeletons[model] = str(path)
     usable = [library for library in callable_plugins(case) if not asks_too_much(case, library)]
-    return Sessions(run_session(case, usable, {"models": list(skeletons.values())}), skeletons)
+    return Sessions(run_session(case, usable, {"models": [*skeletons.values()]}), skeletons)
 
 
-def run_session(case: Case, libraries: Sequence[Library], request: Mapping[str, object]) -> Run:
+def run_session(case: Case, libraries: Sequence[Library], job: Mapping[str, object]) -> Run:
     # The errors for these two name the runtime's limits.
     too_new = [
-        _write(case.scratch / "ir.onnx", one_node_model("Identity", "", 1, _TOO_NEW, 13)),
-        _write(case.scratch / "opset.onnx", one_node_model("Identity", "", 1, 7, _TOO_NEW)),
+        _identity_model(case.scratch / "ir.onnx", ir=_TOO_NEW),
+        _identity_model(case.scratch / "opset.onnx", opset=_TOO_NEW),
     ]
-    return run_probe(
-        case, _SCRIPT, libraries, {"too_new": too_new, "models": [], **request}, say("starting")
-    )
+    request = {"too_new": too_new, "models": [], **job}
+    return run_probe(case, _SCRIPT, libraries, request, say("starting"))
 
 
-def _write(path: Path, content: bytes) -> str:
-    path.write_bytes(content)
+def _identity_model(path: Path, **versions: int) -> str:
+    path.write_bytes(one_node_model("Identity", "", 1, **versions))
     return str(path)
-
-
-def _without_noise(message: str, skeleton: str) -> str:
-    """Drop the temporary path, and the C++ source positions that come before the reason."""
-    message = message.replace(f"Load model from {skeleton} failed:", "").replace(
-        "[ONNXRuntimeError] : ", ""
-    )
-    message = re.sub(r"/\S+\.(?:cc|h):\d+ .*?\)(?: const)?(?: \[[^\]]*\])? (?=[A-Z])", "", message)
-    return " ".join(message.split())

@@ -19,5 +19,7 @@ class Cause(NamedTuple):
     confidence: Confidence = "confirmed"
     holds_anywhere: bool = False
     """The evidence shows the plugin's own code, so no unread provider can supply it."""
+    is_guess: bool = False
+    """It rests on the form of the name alone."""
     assumed: int = 0
     """How many imports were put under this cause without being compared."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable, Iterator
 
 from opdoctor.diagnosis.findings import Fix
@@ -14,12 +15,10 @@ from .mismatches import from_twin
 from .own_code import from_object, from_sources, missing_member, missing_vtable
 from .providers import dropped_by_provider, known_provider, other_c_library, shadowed, unlinked
 from .python_abi import from_python, is_python_symbol
+from .sampling import families
 from .scene import Scene
 from .templates import missing_instantiation
 from .twins import find_twins
-
-# Comparing names costs a pass over every provider, so a sample stands for the rest.
-MOST_COMPARED = 60
 
 Explained = tuple[Cause | None, list[Import]]
 
@@ -35,47 +34,65 @@ def explain_imports(scene: Scene, imports: list[Import]) -> Iterator[Explained]:
             yield cause, members
             explained = set(members)
             pending = [wanted for wanted in pending if wanted not in explained]
-
-    step = -(-len(pending) // MOST_COMPARED) or 1
-    sample = pending[::step]
-    groups: dict[tuple[str, Hashable], tuple[Cause, list[Import]]] = {}
-    for wanted in sample:
-        cause = _cause_of(scene, wanted)
-        groups.setdefault((cause.id, (cause.group, cause.holds_anywhere)), (cause, []))[1].append(
-            wanted
-        )
-    rest = [wanted for index, wanted in enumerate(pending) if index % step]
-    for cause, members in sorted(groups.values(), key=lambda group: -len(group[1])):
-        if scene.all_read:
-            yield cause._replace(assumed=len(rest)), members + rest
-            rest = []
-        else:
-            yield cause, members
-    if rest:
-        yield None, rest
+    yield from _by_comparison(scene, pending)
 
 
-def _cause_of(scene: Scene, wanted: Import) -> Cause:
+def _by_comparison(scene: Scene, imports: list[Import]) -> Iterator[Explained]:
+    sampled = families(imports)
+    compared = (wanted for sample, _ in sampled for wanted in sample)
+    causes = _reconciled({wanted: _cause_of(scene, wanted) for wanted in compared})
+    groups: dict[Hashable, tuple[Cause, list[Import]]] = {}
+    for sample, rest in sampled:
+        keys = []
+        for wanted in sample:
+            cause = causes[wanted] or _unexplained(scene, wanted)
+            keys.append((cause.id, cause.group, cause.holds_anywhere))
+            groups.setdefault(keys[-1], (cause, []))[1].append(wanted)
+        if rest and not scene.all_read:
+            yield None, rest
+        elif rest:
+            cause, members = groups[key := Counter(keys).most_common(1)[0][0]]
+            groups[key] = cause._replace(assumed=cause.assumed + len(rest)), members + rest
+    yield from groups.values()
+
+
+def _cause_of(scene: Scene, wanted: Import) -> Cause | None:
     name, twins = parse_symbol(wanted.name), find_twins(scene, wanted.name)
-    certain = [
-        twin for twin in twins if twin.difference in ("visibility", "abi", "standard", "release")
-    ]
     return (
         from_object(scene, wanted, name)
-        or from_twin(scene, wanted, certain)
+        or from_twin(scene, wanted, twins, "visibility", "abi", "standard", "release")
         or from_sources(scene, name, twins)
-        or from_twin(scene, wanted, [t for t in twins if t.difference in ("linkage", "signature")])
+        or from_twin(scene, wanted, twins, "linkage", "signature")
         or missing_vtable(scene, name)
         or dropped_by_provider(scene, wanted, name)
         or missing_instantiation(scene, name, twins)
-        or from_twin(scene, wanted, [twin for twin in twins if twin.difference == "scope"])
+        or from_twin(scene, wanted, twins, "scope")
         or missing_member(scene, name)
-        or known_provider(scene, wanted, name)
-        or Cause(
-            "undefined-symbol",
-            None,
-            say("undefined", name=scene.name, symbol=name.text),
-            (say("nothing-like-it"),),
-            Fix(say("fix-undefined")),
-        )
+        or known_provider(scene, name)
+    )
+
+
+def _reconciled(causes: dict[Import, Cause | None]) -> dict[Import, Cause | None]:
+    """Weigh the causes that rest on one name against the other missing names."""
+    names = {wanted: parse_symbol(wanted.name) for wanted in causes}
+    unexplained = {names[wanted].identifiers[:2] for wanted, cause in causes.items() if not cause}
+    per_namespace = Counter(scope[0] for scope in unexplained if len(scope) == 2)
+    # Where much of a namespace is missing, so is a library, and not its vtables and templates.
+    kept = {
+        wanted: None
+        if cause and cause.is_guess and per_namespace[names[wanted].identifiers[0]] > 1
+        else cause
+        for wanted, cause in causes.items()
+    }
+    # The members of a class without a vtable went missing with its key function.
+    vtables = {
+        names[each].qualified: kept[each] for each in kept if names[each].special == "vtable"
+    }
+    return {wanted: cause or vtables.get(names[wanted].scope) for wanted, cause in kept.items()}
+
+
+def _unexplained(scene: Scene, wanted: Import) -> Cause:
+    message = say("undefined", name=scene.name, symbol=parse_symbol(wanted.name).text)
+    return Cause(
+        "undefined-symbol", None, message, (say("nothing-like-it"),), Fix(say("fix-undefined"))
     )

@@ -70,7 +70,7 @@ def _check_elf(case: Case, link: Link) -> Iterator[Outcome]:
         from .scene import Scene
 
         linked = [other.image for other in opening.scope if other is not requester]
-        scene = Scene(case, link.library, requester.image, linked, all_read, link, requester)
+        scene = Scene(case, link.library, requester.image, linked, all_read, link)
         yield from judge(scene, imports, deferred)
 
 

@@ -12,11 +12,15 @@ from opdoctor.text import Text, some
 
 from . import say
 from .cause import Cause
+from .own_code import defined_at
 from .scene import Scene
-from .twins import RELEASE_NAMESPACE, Twin
+from .twins import RELEASE_NAMESPACE, Difference, Twin
 
 
-def from_twin(scene: Scene, wanted: Import, twins: list[Twin]) -> Cause | None:
+def from_twin(
+    scene: Scene, wanted: Import, twins: list[Twin], *differences: Difference
+) -> Cause | None:
+    twins = [twin for twin in twins if twin.difference in differences]
     for twin in sorted(twins, key=lambda twin: _distance(twin, twins)):
         if cause := _EXPLAINERS[twin.difference](scene, twin):
             # dyld looks for a two-level import in its named library only.
@@ -142,12 +146,12 @@ def _signature(scene: Scene, twin: Twin) -> Cause | None:
     evidence = (*_both(twin), _difference(twin))
     if scene.is_framework(twin.owner):
         return version_skew(scene, twin.owner.name, evidence)
-    lines = [say("defined-at", place=found.place) for found in scene.sources.definitions(twin.name)]
+    lines = defined_at(scene, twin.name)
     return Cause(
         "signature-mismatch",
         twin.wanted.qualified,
         say("signature-differs", function=twin.wanted.qualified, owner=twin.owner.name),
-        (*evidence, *lines[:2]),
+        (*evidence, *lines),
         Fix(say("fix-signature")),
         "confirmed" if twin.difference == "signature" and lines else "likely",
         holds_anywhere=_is_own(twin) and twin.difference != "scope",

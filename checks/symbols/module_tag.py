@@ -20,13 +20,12 @@ def check_module_tag(case: Case, link: Link) -> Iterator[Finding]:
     tag = MODULE_TAG.search(library.name)
     if not (tag and link.on_target and python and python.version) or case.target.named_host:
         return
-    is_module = any(link.opening.root.image.exports_containing(b"PyInit_"))
-    if is_module and (int(tag[1]), int(tag[2])) != python.version[:2]:
-        version = ".".join(map(str, python.version[:2]))
+    built = f"{tag[1]}.{tag[2]}"
+    if library.is_python_module and built != python.release:
         yield Finding(
             "python-version-mismatch",
             "load",
-            say("other-python", name=library.name, built=f"{tag[1]}.{tag[2]}", version=version),
+            say("other-python", name=library.name, built=built, version=python.release),
             Fix(say("fix-python", python=python.command)),
             library.name,
             library.path,

@@ -15,13 +15,16 @@ from opdoctor.loader.objects import Loaded
 from opdoctor.target.system import libc_of
 from opdoctor.text import shell_line
 
-from ..linking.remedies import fix_with, preload
+from ..linking.copies import libraries_in_packages
+from ..linking.remedies import fix_with, link_flag, origin_relative, preload
 from ..linking.versions import better_copy, shadowing, too_old_rule
 from . import say
 from .cause import Cause
 from .mismatches import version_skew
-from .own_code import relatives
+from .relatives import relatives
 from .scene import Scene
+
+_MOST_SAMPLED = 200
 
 Found = Iterator[tuple[Cause, list[Import]]]
 
@@ -37,8 +40,9 @@ def other_c_library(scene: Scene, imports: list[Import]) -> Found:
 
 def shadowed(scene: Scene, imports: list[Import]) -> Found:
     link = scene.link
-    for requester in link.repaired.fresh if link and imports else ():
-        assert link is not None
+    if link is None or not imports:
+        return
+    for requester in link.repaired.fresh:
         for name, chosen in requester.needs.items():
             better = better_copy(link, requester, name, lambda image: bool(_served(image, imports)))
             if better and isinstance(chosen, Loaded):
@@ -51,17 +55,20 @@ def shadowed(scene: Scene, imports: list[Import]) -> Found:
 
 def unlinked(scene: Scene, imports: list[Import]) -> Found:
     pending = [wanted for wanted in imports if wanted.version is None]
-    nearby = (suspect.binary for suspect in scene.suspects if suspect.role == "unlinked")
     linked = {binary.soname for binary in scene.linked if isinstance(binary, ElfImage)} - {None}
-    for binary in (*nearby, *_installed_providers(scene, pending)) if pending else ():
-        if members := _served(binary, pending):
+    for candidates in (_known_to_the_case, _in_the_system, _in_python_packages):
+        offers = [(each, _served(each, pending)) for each in candidates(scene, pending) if pending]
+        for binary, offered in sorted(offers, key=lambda offer: -len(offer[1])):
+            left = set(pending)
+            if not (members := [wanted for wanted in offered if wanted in left]):
+                continue
             if isinstance(binary, ElfImage) and binary.soname in linked:
                 evidence = (say("other-copy-has-it", path=binary.path),)
                 yield version_skew(scene, binary.soname or "", evidence), members
             else:
                 yield _not_linked(scene, binary, members), members
-            served = set(members)
-            pending = [wanted for wanted in pending if wanted not in served]
+            left -= set(members)
+            pending = [wanted for wanted in pending if wanted in left]
 
 
 def dropped_by_provider(scene: Scene, wanted: Import, name: CxxName) -> Cause | None:
@@ -73,14 +80,14 @@ def dropped_by_provider(scene: Scene, wanted: Import, name: CxxName) -> Cause | 
         if wanted.version:
             return cause._replace(id=too_old_rule(wanted.version), group=owner)
         return cause._replace(holds_anywhere=True)
-    for suspect in scene.suspects:
-        if suspect.role == "linked" and (members := relatives(scene, suspect, name)):
-            instantiates_others = name.is_template and not scene.is_framework(suspect)
-            if not instantiates_others:
-                evidence = (
-                    say("owns-the-class", owner=suspect.name, scope=name.scope, other=members[0]),
-                )
-                return version_skew(scene, suspect.name, evidence)._replace(confidence="likely")
+    for suspect in (each for each in scene.suspects if each.role == "linked"):
+        # The user's own library can be given one more instantiation; a framework cannot.
+        if name.is_template and not scene.is_framework(suspect):
+            continue
+        members, _, is_class = relatives(scene, suspect, name)
+        if members and is_class:
+            owns = say("owns-the-class", owner=suspect.name, scope=name.scope, other=members[0])
+            return version_skew(scene, suspect.name, (owns,))._replace(confidence="likely")
     return _from_runtime(scene, name)
 
 
@@ -93,7 +100,7 @@ def _from_runtime(scene: Scene, name: CxxName) -> Cause | None:
     return None
 
 
-def known_provider(scene: Scene, wanted: Import, name: CxxName) -> Cause | None:
+def known_provider(scene: Scene, name: CxxName) -> Cause | None:
     """A well-known library that is not installed here, so that only its names speak for it."""
     if (entry := _table_entry(name.text)) is None:
         return None
@@ -112,13 +119,28 @@ def _table_entry(symbol: str) -> dict[str, str] | None:
     return next((entry for entry in entries if re.match(entry["symbols"], symbol)), None)
 
 
-def _installed_providers(scene: Scene, imports: list[Import]) -> Iterator[ElfImage]:
+def _known_to_the_case(scene: Scene, imports: list[Import]) -> Iterator[Binary]:
+    return (suspect.binary for suspect in scene.suspects if suspect.role == "unlinked")
+
+
+def _in_python_packages(scene: Scene, imports: list[Import]) -> Iterator[Binary]:
+    """Only for names in a namespace: a bare `helper` may be anyone's."""
+    sample = [each for each in imports if re.match(rb"_Z[A-Z]*N[A-Z]?\d", each.name)][
+        :_MOST_SAMPLED
+    ]
+    for path in libraries_in_packages(scene.case) if sample else ():
+        image = scene.case.target.files.image(path)
+        if image and _served(image, sample):
+            yield image
+
+
+def _in_the_system(scene: Scene, imports: list[Import]) -> Iterator[Binary]:
     """System libraries that the table or the symbol's own prefix points to."""
     system = scene.case.target.system
     if system is None:
         return
     stems: dict[str, None] = {}
-    for wanted in imports[:: len(imports) // 200 + 1]:
+    for wanted in imports[:: len(imports) // _MOST_SAMPLED + 1]:
         text = demangle(wanted.name)
         if entry := _table_entry(text):
             stems[entry["library"]] = None
@@ -133,7 +155,7 @@ def _installed_providers(scene: Scene, imports: list[Import]) -> Iterator[ElfIma
 
 def _served(binary: Binary | None, imports: list[Import]) -> list[Import]:
     if isinstance(binary, ElfImage):
-        return [wanted for wanted in imports if binary.symbols.defines(wanted.name, wanted.version)]
+        return binary.symbols.binding(imports)
     return [wanted for wanted in imports if binary and binary.exports(wanted.name)]
 
 
@@ -143,20 +165,14 @@ def _symptoms(imports: list[Import]) -> tuple[str, ...]:
 
 def _not_linked(scene: Scene, provider: Binary, members: list[Import]) -> Cause:
     symbol, (folder, file) = demangle(members[0].name), os.path.split(provider.path)
-    entry = _table_entry(symbol)
-    if entry and file.startswith(entry["library"]):
+    entry, system = _table_entry(symbol), scene.case.target.system
+    if system and folder not in system.default_folders:
+        rpath = origin_relative(folder, scene.importer.path)
+        flags = shell_line([f"-L{folder}", link_flag(provider.path), f"-Wl,-rpath,{rpath}"])
+    elif entry and file.startswith(entry["library"]):
         flags = entry["flag"]
     else:
-        stem = re.match(r"lib(.+?)\.so", file)
-        has_plain_name = stem and os.path.exists(os.path.join(folder, stem[0]))
-        flag = f"-l{stem[1]}" if stem and has_plain_name else f"-l:{file}"
-        system = scene.case.target.system
-        paths = (
-            []
-            if system and folder in system.default_folders
-            else [f"-L{folder}", f"-Wl,-rpath,{folder}"]
-        )
-        flags = shell_line([*paths, flag])
+        flags = shell_line([link_flag(provider.path)])
     text = say("fix-link-or-preload", name=scene.name, flags=flags)
     return Cause(
         "missing-link-library",

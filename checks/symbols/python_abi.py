@@ -29,12 +29,11 @@ def from_python(scene: Scene, imports: list[Import]) -> Cause | None:
         return Cause("missing-link-library", None, message, (), fix)
     if not hosts_python or target.python is None:
         return None
-    version = ".".join(map(str, target.python.version[:2]))
     tag = MODULE_TAG.search(scene.name)
     return Cause(
         "python-version-mismatch",
         None,
-        say("python-lacks", name=scene.name, symbol=symbol, version=version),
+        say("python-lacks", name=scene.name, symbol=symbol, version=target.python.release),
         (say("module-tag", built=f"{tag[1]}.{tag[2]}"),) if tag else (),
         Fix(say("fix-python", python=target.python.command)),
     )

@@ -19,10 +19,10 @@ from opdoctor.formats.files import MalformedError
 from opdoctor.formats.identify import LIBRARY_NAME, identify
 from opdoctor.formats.loadable import library_defect
 from opdoctor.formats.macho import MH_OBJECT, MachO, read_slices
-from opdoctor.loader.objects import Loaded
 
 from ..linking.copies import files_below
 from ..linking.link import Link
+from ..linking.missing import is_system_library
 from .sources import Sources
 
 Role = Literal["importer", "linked", "unlinked", "object"]
@@ -50,7 +50,6 @@ class Scene:
     all_read: bool
     """Every library that could provide an import was read."""
     link: Link | None = None
-    requester: Loaded | None = None
 
     @property
     def name(self) -> str:
@@ -71,6 +70,15 @@ class Scene:
     def sources(self) -> Sources:
         nearby = [path for path in self._nearby if path.endswith(SOURCE_SUFFIXES)]
         return Sources([*self.case.inputs.sources, *nearby], self.importer.source_files())
+
+    @property
+    def has_all_its_own_libraries(self) -> bool:
+        """If not, a source or object nearby may be that of a library which was not read."""
+        backend = self.case.backend_of(self.library)
+        missing = [miss.name for miss in self.link.repaired.misses] if self.link else []
+        return all(
+            is_system_library(name) or (backend and backend.provides(name)) for name in missing
+        )
 
     def is_framework(self, suspect: Suspect) -> bool:
         """Installed apart from the plugin, so that its user cannot change it."""

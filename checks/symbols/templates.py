@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from opdoctor.diagnosis.findings import Confidence, Fix
+from opdoctor.diagnosis.findings import Fix
 from opdoctor.formats.cxx_names import CxxName, length_prefixed
 from opdoctor.formats.elf import ElfImage
 from opdoctor.formats.macho import MachO
@@ -12,7 +12,7 @@ from opdoctor.text import Text, sentences, some
 
 from . import say
 from .cause import Cause
-from .own_code import sources_compiled
+from .own_code import left_out, sources_compiled
 from .scene import Scene
 from .sources import Found
 from .twins import Twin
@@ -22,7 +22,7 @@ def missing_instantiation(scene: Scene, name: CxxName, twins: list[Twin]) -> Cau
     if not name.is_template or name.special:
         return None
     others = [twin for twin in twins if twin.difference == "arguments"]
-    template = next(part for part in reversed(name.parts) if part.arguments is not None)
+    template = name.innermost_template
     instances = dict.fromkeys(f"<{', '.join(twin.name.template_arguments)}>" for twin in others)
     listed = (
         say("instantiations", owner=others[0].owner.name, instances=some(instances))
@@ -49,12 +49,12 @@ def missing_instantiation(scene: Scene, name: CxxName, twins: list[Twin]) -> Cau
     if others and scene.is_framework(others[0].owner):
         return cause._replace(fix=Fix(say("fix-framework-template", owner=others[0].owner.name)))
     evidence = (listed, say("two-causes"), *_cuda_evidence(scene), *sources_compiled(scene))
-    return cause._replace(evidence=evidence)
+    return cause._replace(evidence=evidence, is_guess=not others)
 
 
 def _from_sources(scene: Scene, name: CxxName, cause: Cause) -> Cause | None:
     sources = scene.sources
-    settled = cause._replace(confidence="confirmed", holds_anywhere=True)
+    settled = cause._replace(confidence="confirmed", holds_anywhere=scene.has_all_its_own_libraries)
     if found := sources.in_class_specialization(name):
         evidence = (
             say("in-class", place=found.place, member=name.identifiers[-1]),
@@ -65,11 +65,7 @@ def _from_sources(scene: Scene, name: CxxName, cause: Cause) -> Cause | None:
     if found := sources.explicit_instantiation(name):
         evidence = (*cause.evidence, say("instantiated-at", place=found.place))
         if not sources.was_compiled(found.path):
-            message = say("left-out", symbol=name.text, file=found.file, name=scene.name)
-            fix = Fix(say("fix-add-source", file=found.path))
-            evidence += sources_compiled(scene)
-            sure: Confidence = "likely" if sources.was_compiled(found.path) is None else "confirmed"
-            return Cause("source-left-out", found.path, message, evidence, fix, sure, True)
+            return left_out(scene, name, found, *evidence)
         if found.condition:
             fix = Fix(say("fix-condition", file=found.file, condition=found.condition))
             evidence += (say("under-condition", condition=found.condition),)
@@ -90,7 +86,7 @@ def _if_absent(scene: Scene, found: Found) -> Iterator[Text]:
 
 
 def _is_own_template(scene: Scene, name: CxxName, others: list[Twin]) -> bool:
-    """The importer emits the same member for other arguments, and no framework's habits explain it."""
+    """The importer emits the same member for other arguments, as no framework would."""
     if not any(twin.owner.role == "importer" for twin in others):
         return False
     if len(name.parts) == 1 or name.parts[-1].arguments is None:

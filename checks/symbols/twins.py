@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Literal, NamedTuple, get_args
 
@@ -15,6 +15,7 @@ from opdoctor.formats.cxx_names import (
     parse_pair,
     parse_symbol,
 )
+from opdoctor.formats.elf import ElfImage
 from opdoctor.formats.files import encoded
 
 from .scene import Scene, Suspect
@@ -87,13 +88,23 @@ def without_abi(text: str) -> str:
 
 
 def definitions_with(scene: Scene, suspect: Suspect, fragment: bytes) -> Iterator[Definition]:
-    """Candidates: an exported one may still turn out to be only an import."""
+    """Candidates for `confirmed`: the dynamic string table also holds the names of imports."""
     binary = suspect.binary
     for name in islice(binary.exports_containing(fragment), _MOST_HITS):
         yield Definition(name, exported=True, strong=False)
     # A framework's full table is huge, and what it hides is of no use to a plugin.
     if not scene.is_framework(suspect):
         yield from islice(binary.definitions_containing(fragment), _MOST_HITS)
+
+
+def confirmed(suspect: Suspect, candidates: Iterable[Definition]) -> Iterator[Definition]:
+    binary = suspect.binary
+    for entry in candidates:
+        if not entry.exported:
+            yield entry
+        elif binary.exports(entry.name):
+            is_strong = isinstance(binary, ElfImage) and binary.symbols.is_strong(entry.name)
+            yield entry._replace(strong=entry.strong or is_strong)
 
 
 def _shared_length(first: bytes, second: bytes) -> int:
@@ -121,13 +132,10 @@ def _candidates(scene: Scene, suspect: Suspect, symbol: bytes, wanted: CxxName) 
             -_shared_length(symbol, entry.name),
         ),
     )
-    real = (entry for entry in nearest if not entry.exported or binary.exports(entry.name))
-    chosen = list(islice(real, _MOST_COMPARED))
-    for exact in dict.fromkeys((symbol, encoded(wanted.identifiers[-1]))):
-        if binary.exports(exact):
-            chosen.append(Definition(exact, exported=True, strong=False))
-        elif (exact == symbol and not scene.is_system(suspect)) or suspect.role == "importer":
-            chosen += [
-                entry for entry in binary.definitions_containing(exact) if entry.name == exact
-            ]
+    chosen = list(islice(confirmed(suspect, nearest), _MOST_COMPARED))
+    # A C name has no length prefix to find it by.
+    exact = (Definition(name, True, False) for name in (symbol, encoded(wanted.identifiers[-1])))
+    chosen += confirmed(suspect, exact)
+    if not scene.is_system(suspect):
+        chosen += [entry for entry in binary.definitions_containing(symbol) if entry.name == symbol]
     return list(dict.fromkeys(chosen))

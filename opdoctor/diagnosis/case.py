@@ -58,6 +58,10 @@ class Case:
         """Those that could be read as libraries."""
         return [library for library in self.inputs.libraries if library.binary]
 
+    @property
+    def has_unreadable_library(self) -> bool:
+        return len(self.libraries) < len(self.inputs.libraries)
+
     @cached_property
     def backends(self) -> list[Backend]:
         if self.options.backend:
@@ -77,6 +81,9 @@ class Case:
         return next(
             (backend for backend in backends().values() if backend.recognises(library)), None
         )
+
+    def library_at(self, path: str | None) -> Library | None:
+        return next((library for library in self.libraries if library.path == path), None)
 
     def backend_of(self, library: Library) -> Backend | None:
         if self.options.backend or len(self.backends) == 1:

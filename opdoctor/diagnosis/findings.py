@@ -53,6 +53,10 @@ class Finding:
     def with_evidence(self, *more: Text) -> Finding:
         return replace(self, evidence=(*self.evidence, *more))
 
+    def overruled(self, by: Text) -> Finding:
+        """The real thing worked, so this stays only as a note."""
+        return replace(self.with_evidence(by), severity="note", confidence="possible")
+
 
 @dataclass(frozen=True)
 class Skip:

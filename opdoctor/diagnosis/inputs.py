@@ -37,6 +37,10 @@ class Library:
     def binary(self) -> ElfImage | MachO | None:
         return self.elf or next(iter(self.slices), None)
 
+    @property
+    def is_python_module(self) -> bool:
+        return bool(self.binary and any(self.binary.exports_containing(b"PyInit_")))
+
 
 @dataclass(eq=False)
 class Model:

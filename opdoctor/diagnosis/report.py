@@ -23,6 +23,7 @@ Verdict = Literal["pass", "fail", "incomplete"]
 StageStatus = Literal["pass", "fail", "skipped"]
 
 CRASHED_CHECK = "check-crashed"
+NOT_REACHED = "not-reached"
 _PLATFORM_MISMATCHES = ("wrong-architecture", "wrong-platform")
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from ..text import say
-from .backend import Check, Experiment
+from .backend import Backend, Check, Experiment
 from .case import Case
 from .findings import STAGES, Finding, Outcome, Skip, Stage
 from .registry import topics
@@ -16,21 +16,22 @@ from .report import CRASHED_CHECK, RuntimeSummary, TargetSummary
 
 def run_checks(case: Case) -> list[Outcome]:
     active = [topic for topic in topics() if topic.backend in (None, *case.backends)]
-    steps = [step for topic in active for step in topic.checks()]
-    checks = [step for step in steps if isinstance(step, Check)]
+    steps = [(step, topic.backend) for topic in active for step in topic.checks()]
+    checks = [(step, backend) for step, backend in steps if isinstance(step, Check)]
     outcomes: list[Outcome] = [
         Skip("input-not-examined", "file", say("input-not-examined", path=path), undecided=False)
         for path in case.inputs.unrecognised
     ]
-    for check in sorted(checks, key=lambda check: STAGES.index(check.stage)):
+    for check, backend in sorted(checks, key=lambda pair: STAGES.index(pair[0].stage)):
         with crash_reported(outcomes, check.stage, check.run.__name__):
-            outcomes.extend(check.run(case))
+            outcomes.extend(_attributed(case, outcome, backend) for outcome in check.run(case))
         case.findings = [outcome for outcome in outcomes if isinstance(outcome, Finding)]
-    experiments = [step for step in steps if isinstance(step, Experiment)]
+    experiments = [step for step, _ in steps if isinstance(step, Experiment)]
     for index, outcome in enumerate(list(outcomes)):
         if isinstance(outcome, Finding):
             with crash_reported(outcomes, outcome.stage, outcome.id):
-                outcomes[index] = _concluded(case, outcome, experiments)
+                for experiment in experiments:
+                    outcomes[index] = outcome = experiment.run(case, outcome)
     return outcomes
 
 
@@ -56,13 +57,12 @@ def crash_reported(outcomes: list[Outcome], stage: Stage, name: str) -> Iterator
         outcomes.append(Skip(CRASHED_CHECK, stage, reason))
 
 
-def _concluded(case: Case, finding: Finding, experiments: list[Experiment]) -> Finding:
-    if finding.confidence == "possible" and finding.severity == "error":
-        finding = replace(finding, severity="warning")
-    for backend in case.backends:
-        paths = [library.path for library in case.libraries if case.backend_of(library) is backend]
-        if finding.backend == backend.name or (finding.backend is None and finding.path in paths):
-            finding = backend.advise(case, replace(finding, backend=backend.name))
-    for experiment in experiments:
-        finding = experiment.run(case, finding)
-    return finding
+def _attributed(case: Case, outcome: Outcome, backend: Backend | None) -> Outcome:
+    """Give a finding the backend of its check or its library, and that backend's advice."""
+    if not isinstance(outcome, Finding):
+        return outcome
+    if outcome.confidence == "possible" and outcome.severity == "error":
+        outcome = replace(outcome, severity="warning")
+    if backend is None and (library := case.library_at(outcome.path)):
+        backend = case.backend_of(library)
+    return backend.advise(case, replace(outcome, backend=backend.name)) if backend else outcome

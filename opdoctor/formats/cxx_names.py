@@ -67,6 +67,10 @@ class CxxName(NamedTuple):
         return tuple(argument for part in self.parts for argument in part.arguments or ())
 
     @property
+    def innermost_template(self) -> Part:
+        return next(part for part in reversed(self.parts) if part.arguments is not None)
+
+    @property
     def is_template(self) -> bool:
         return any(part.arguments is not None for part in self.parts)
 

@@ -129,8 +129,8 @@ def _read_graph(wire: WireFile, graph: Field, model: OnnxModel) -> None:
             if element := wire.find(entry, TensorField.DATA_TYPE):
                 model.value_types[wire.text(wire.find(entry, TensorField.NAME))] = element.value
         elif entry.number in (GraphField.INPUT, GraphField.OUTPUT, GraphField.VALUE_INFO):
-            # ValueInfo.type, Type.tensor_type, Tensor.elem_type
-            if element := wire.find(wire.find(wire.find(entry, 2), 1), 1):
+            tensor_type = wire.find(wire.find(entry, 2), 1)  # ValueInfo.type, Type.tensor_type
+            if element := wire.find(tensor_type, 1):
                 model.value_types[wire.text(wire.find(entry, 1))] = element.value
 
 

@@ -28,8 +28,8 @@ def write_skeleton(source: str, destination: Path, renames: Renames | None = Non
         destination.write_bytes(_Skeleton(WireFile(file), renames or {}).model())
 
 
-def one_node_model(op_type: str, domain: str, length: int, ir: int = 8, opset: int = 17) -> bytes:
-    """y = op(x), on float vectors."""
+def one_node_model(op_type: str, domain: str, length: int, ir: int = 7, opset: int = 13) -> bytes:
+    """y = op(x), on float vectors, by default in versions that old runtimes read too."""
     node = b"".join((
         encode(NodeField.INPUT, "x"), encode(NodeField.OUTPUT, "y"),
         encode(NodeField.OP_TYPE, op_type), encode(NodeField.DOMAIN, domain),

@@ -43,12 +43,14 @@ class Run:
     output: str
     """The tail of what the last step printed."""
 
-    def result(self, name: str) -> dict[str, Any] | None:
+    def step(self, name: str, subject: str | None = None) -> Step | None:
+        named = (step for step in self.steps if step.name == name)
+        return next((step for step in named if subject in (None, step.subject)), None)
+
+    def result(self, name: str, subject: str | None = None) -> dict[str, Any] | None:
         """What the step found, if it ran without an error."""
-        results = (step.result for step in self.steps if step.name == name)
-        return next(
-            (found for found in results if found is not None and "error" not in found), None
-        )
+        step = self.step(name, subject)
+        return step.result if step and step is not self.failed_step else None
 
     @property
     def failed_step(self) -> Step | None:

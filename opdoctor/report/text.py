@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ..diagnosis.findings import SEVERITIES, Finding
-from ..diagnosis.report import Report, RuntimeSummary
+from ..diagnosis.report import NOT_REACHED, Report, RuntimeSummary
 from ..text import Text, printable, say
 from .terminal import Line, Span, line
 
@@ -27,9 +27,11 @@ def report_lines(report: Report, lang: str) -> Iterator[Line]:
     for finding in report.findings:
         yield Line()
         yield from _finding(finding, lang)
-    if report.skipped:
+    # After an error, the ladder already shows where the climb stopped.
+    skipped = [s for s in report.skipped if s.id != NOT_REACHED or report.verdict != "fail"]
+    if skipped:
         yield Line()
-    for skip in report.skipped:
+    for skip in skipped:
         stage = say(f"stage-{skip.stage}")
         label = say("undecided" if skip.undecided else "skipped", stage=stage).render(lang)
         yield Line((Span(label, "dim"), Span(skip.reason.render(lang))))

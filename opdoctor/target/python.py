@@ -30,6 +30,10 @@ class Python:
     version: tuple[int, ...]
     search_path: tuple[str, ...]
 
+    @property
+    def release(self) -> str:
+        return ".".join(map(str, self.version[:2]))
+
     def find(self, pattern: str) -> list[str]:
         """The matches in the first folder of the search path that has any."""
         matches = (glob.glob(f"{glob.escape(folder)}/{pattern}") for folder in self.search_path)

@@ -110,6 +110,12 @@ class DynamicSymbols:
         """Whether ld.so would bind a reference to `name`, with or without a version, here."""
         return not self.lacking([(name, version, gnu_hash(name))])
 
+    def binding(self, imports: list[Import]) -> list[Import]:
+        """Those that would bind here."""
+        references = [(each.name, each.version, gnu_hash(each.name)) for each in imports]
+        missing = set(self.lacking(references))
+        return [each for each, key in zip(imports, references, strict=True) if key not in missing]
+
     def lacking(self, references: list[Reference]) -> list[Reference]:
         """Those that do not bind here. This loop is most of a check's time on a framework."""
         data, word, missing = self._image.data, self._word, []

@@ -79,10 +79,8 @@ class ElfImage:
 
     def offset_of(self, address: int) -> int:
         for segment in self.segments:
-            inside = segment.p_vaddr <= address <= segment.p_vaddr + segment.p_filesz
-            if inside and segment.p_type == "PT_LOAD":
-                if address < segment.p_vaddr + segment.p_filesz or segment is self._last_load:
-                    return int(address - segment.p_vaddr + segment.p_offset)
+            if segment.p_type == "PT_LOAD" and 0 <= address - segment.p_vaddr < segment.p_filesz:
+                return int(address - segment.p_vaddr + segment.p_offset)
         raise MalformedError(f"address {address:#x} is in no segment")
 
     def table(self, tag: str) -> int | None:
@@ -180,7 +178,6 @@ class ElfImage:
         end = max((load.p_offset + load.p_filesz for load in loads if load.p_filesz), default=0)
         if end > len(self.data):
             raise TruncatedError(end)
-        self._last_load = loads[-1] if loads else None
         return segments
 
     def _read_dynamic(self) -> list[tuple[str, int]]:

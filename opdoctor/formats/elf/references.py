@@ -71,7 +71,7 @@ def _x86_sites(code: bytes, base: int, slots: set[int]) -> set[int]:
 
 def _aarch64_sites(code: bytes, base: int, slots: set[int]) -> set[int]:
     words = struct.unpack_from(f"<{len(code) // 4}I", code)
-    direct = set()
+    direct: set[int] = set()
     for index, (page, load) in enumerate(pairwise(words)):
         if page & 0x9F000000 == 0x90000000 and load & 0xFFC00000 == 0xF9400000:  # adrp, ldr
             pages = _signed((page >> 3 & 0x1FFFFC) | (page >> 29 & 3), 21)
@@ -92,17 +92,14 @@ def _signed(value: int, bits: int) -> int:
 
 def _line_at(dwarf: Any, sites: list[int]) -> tuple[str, int] | None:
     for _, program in _line_programs(dwarf) if sites else ():
-        previous = None
-        for entry in program.get_entries():
-            if (state := entry.state) is None:
-                continue
-            if (
-                previous
-                and previous.line
-                and any(previous.address <= site < state.address for site in sites)
+        states = [entry.state for entry in program.get_entries() if entry.state]
+        for index, (state, following) in enumerate(pairwise(states)):
+            if not state.end_sequence and any(
+                state.address <= at < following.address for at in sites
             ):
-                return _file_name(program, previous.file), previous.line
-            previous = None if state.end_sequence else state
+                # Line 0 marks code that only prepares for the next line.
+                row = next((each for each in states[index:] if each.line), state)
+                return _file_name(program, row.file), row.line
     return None
 
 

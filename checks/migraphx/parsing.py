@@ -1,0 +1,57 @@
+"""Once every node has a parser: what the real parse of a weightless copy says."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from opdoctor.diagnosis.case import Case
+from opdoctor.diagnosis.findings import Outcome, Skip
+
+from ..model.demands import Demand, mentions
+from ..model.unresolved import likeness, listing, model_finding
+from . import say
+from .installation import find_installation
+from .plugins import plugins
+from .tables import live_tables, read_tables
+
+
+def check_real_parse(case: Case, demands: list[Demand]) -> Iterator[Outcome]:
+    tables = live_tables(case)
+    if tables is None:
+        if case.target.runs_code and find_installation(case) and not read_tables(case):
+            yield Skip("ops-not-listed", "model", say("tables-not-listed"))
+        return
+    for model in case.inputs.models:
+        error = tables.parse_error(model)
+        if error is None:
+            yield Skip("parse-not-tried", "model", say("not-parsed"), not tables.run.succeeded)
+        elif absent := re.search(r"Operator not found: (.+)", error):
+            own = [demand for demand in demands if demand.model is model]
+            yield _operation_absent(case, absent[1], own, error)
+        elif error:
+            yield Skip("parse-inconclusive", "model", say("inconclusive", message=error))
+
+
+def _operation_absent(case: Case, name: str, demands: list[Demand], error: str) -> Outcome:
+    """A parser is there, and asks the registry for an op that is not."""
+    for plugin in plugins(case):
+        if plugin.has_unseen_operation and not plugin.listed:
+            return Skip("parse-inconclusive", "model", say("inconclusive", message=error))
+        if plugin.has_unseen_operation and plugin.init_hint:
+            reason = say("operation-not-yet", op=name, hint=plugin.init_hint)
+            return Skip("needs-init", "model", reason, not mentions(plugin.library, name))
+
+    parsers = {op.name for plugin in plugins(case) for op in plugin.parsers}
+    operations = [op for plugin in plugins(case) for op in plugin.operations]
+    demand = max(demands, key=lambda d: (d.node.op_type in parsers, likeness(d.node.op_type, name)))
+    evidence = (say("parse-says", message=error), listing(operations))
+    if operations:
+        near = max((op.name for op in operations), key=lambda other: likeness(other, name))
+        message = say("bridge-names-other", wanted=name, registered=near)
+        fix = say("fix-bridge-name", registered=near)
+        return model_finding(demand, "op-name-mismatch", message, fix, *evidence)
+    message, fix = say("parser-only", op=name), say("fix-register")
+    finding = model_finding(demand, "registration-missing", message, fix, *evidence)
+    return replace(finding, stage="registration", also_fails=("model",))
