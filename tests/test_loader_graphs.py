@@ -5,7 +5,8 @@ from library_graphs import compare
 
 def test_the_model_agrees_with_dlopen(tmp_path, store, monkeypatch):
     results = {}
-    for seed in range(80):
+    # The last two have a weak import that reaches a provider without versions.
+    for seed in (*range(80), 242, 1224):
         folder = tmp_path / str(seed) / "a" / "graph"
         folder.mkdir(parents=True)
         monkeypatch.chdir(folder)

@@ -140,3 +140,20 @@ def test_a_framework_that_is_not_linked_is_one_cause_whether_or_not_it_is_instal
     ]
     assert (finding["id"], finding["fix"]["verified"]) == ("missing-link-library", True)
     assert "-l:libfw.so.2" in finding["fix"]["text"]
+
+
+def test_an_overload_may_come_from_a_dependency_that_was_not_read(sh):
+    sh("""cxxlib libdep.so 'void init(float) {}'
+          cxxlib libop.so 'void init(float); void init(int) { init(1.f); }' libdep.so
+          rm libdep.so""")
+    assert report_of("check", "libop.so", "--target", "none")["findings"] == []
+    assert ids(report_of("check", "libop.so")) == ["dependency-not-found"]
+
+
+def test_sources_settle_a_template_although_the_framework_was_not_read(sh):
+    sh("""lib libframework.so "$DEP"
+          cp "$COMMON"/augment/* .
+          build libop.so *.cc -Wl,--no-as-needed libframework.so
+          rm libframework.so""")
+    (finding,) = report_of("check", "libop.so", "--target", "none")["findings"]
+    assert (finding["id"], finding["confidence"]) == ("template-not-instantiated", "confirmed")

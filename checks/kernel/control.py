@@ -71,17 +71,14 @@ def blame_plugin_or_installation(case: Case, finding: Finding) -> Finding:
     backend = backend_named(finding.backend)
     outcomes = _control(case, backend)
     failure = next((outcome for outcome in outcomes if isinstance(outcome, Finding)), None)
+    if failure is None and Passed("model") in outcomes:
+        return finding.with_evidence(say("control-works", title=backend.title))
     if failure is None:
-        return (
-            finding.with_evidence(say("control-works", title=backend.title))
-            if Passed("model") in outcomes
-            else finding
-        )
-    if failure.id == "toolchain-broken":
+        return finding
+    if failure.id == "toolchain-broken" or any(each.id == failure.id for each in case.findings):
         return finding.with_evidence(say("control-not-built", reason=failure.message))
-    return replace(
-        failure.with_evidence(say("control-fails-too", failure=finding.message)), path=finding.path
-    )
+    blamed = failure.with_evidence(say("control-fails-too", failure=finding.message))
+    return replace(blamed, path=finding.path)
 
 
 @fact

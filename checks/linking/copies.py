@@ -68,29 +68,28 @@ def package_that_loads(
     """An installed package whose own extension module brings `name` into the process."""
     if case.target.named_host:
         return None
-    for site in _site_folders(case):
-        copies = (path for path in _installed(case, site) if os.path.basename(path) == name)
-        for package in dict.fromkeys(
-            os.path.relpath(path, site).split(os.sep)[0] for path in copies
-        ):
-            if package.isidentifier():
-                for module in islice(
-                    _extension_modules(case, f"{site}/{package}"), _MOST_MODULES_TRIED
-                ):
-                    opening = host.fork().dlopen(module, module.path)
-                    loads_it = any(name == part.image.soname for part in opening.closure)
-                    if loads_it and not opening.misses:
-                        return package, module
+    for package, folder in _packages_holding(case, name).items():
+        for module in islice(_extension_modules(case, folder), _MOST_MODULES_TRIED):
+            opening = host.fork().dlopen(module, module.path)
+            if not opening.misses and any(name == part.image.soname for part in opening.closure):
+                return package, module
     return None
 
 
 def libraries_in_packages(case: Case) -> Iterator[str]:
-    paths = (path for site in _site_folders(case) for path in _installed(case, site))
-    return (
-        path
-        for path in paths
-        if os.path.basename(path).startswith("lib") and _is_usable(case, path)
-    )
+    for path in (path for site in _site_folders(case) for path in _installed(case, site)):
+        if os.path.basename(path).startswith("lib") and _is_usable(case, path):
+            yield path
+
+
+def _packages_holding(case: Case, name: str) -> dict[str, str]:
+    packages: dict[str, str] = {}
+    for site in _site_folders(case):
+        for path in _installed(case, site):
+            package = path.removeprefix(site).lstrip("/").partition("/")[0]
+            if os.path.basename(path) == name and package.isidentifier():
+                packages.setdefault(package, os.path.join(site, package))
+    return packages
 
 
 def _extension_modules(case: Case, package: str) -> Iterator[ElfImage]:
@@ -114,7 +113,12 @@ def _site_folders(case: Case) -> list[str]:
 def _installed(case: Case, site: str) -> list[str]:
     packages = sorted(glob.glob(f"{glob.escape(site)}/*/"))
     packages = [package for package in packages if not package.endswith("-info/")]
-    return [path for package in packages for path in _walk(package, 3) if ".so" in path]
+    return [
+        path
+        for package in packages
+        for path in _walk(package, 3)
+        if ".so" in os.path.basename(path)
+    ]
 
 
 @fact

@@ -34,9 +34,9 @@ def check_missing_libraries(case: Case) -> Iterator[Outcome]:
         if link.on_target:
             yield Passed("dependencies")
             yield from _imported_first(link)
-            misses = {
-                miss.name: miss for miss in (link.opening.misses + link.repaired.misses)[::-1]
-            }
+            misses: dict[str, Miss] = {}
+            for miss in link.opening.misses + link.repaired.misses:
+                misses.setdefault(miss.name, miss)
             yield from (_judge(case, link, miss) for miss in misses.values())
         else:
             names = [miss.name for miss in link.opening.misses if not is_system_library(miss.name)]
@@ -54,10 +54,11 @@ def driver_symbols(name: str) -> str | None:
 
 
 def _left_to_the_host(name: str, needed: list[str]) -> Iterator[Outcome]:
-    reason = say("left-to-the-host", name=name, needed=some(dict.fromkeys(needed)))
-    yield Skip(
-        "target-unknown", "dependencies", reason if needed else say("no-target"), bool(needed)
-    )
+    if needed:
+        reason = say("left-to-the-host", name=name, needed=some(dict.fromkeys(needed)))
+        yield Skip("target-unknown", "dependencies", reason)
+    else:
+        yield Skip("target-unknown", "dependencies", say("no-target"), undecided=False)
 
 
 def _imported_first(link: Link) -> Iterator[Finding]:
@@ -90,40 +91,40 @@ def _judge(case: Case, link: Link, miss: Miss) -> Outcome:
         library.path,
         (*chain_to(miss.requester, miss.name), *places_searched(miss)),
     )
-    theirs, ours = libc_of(miss.requester.image), link.opening.process.system.libc
-    if theirs not in (None, ours) and is_system_library(miss.name):
-        message = say("other-c-library", name=miss.requester.name, theirs=theirs, ours=ours)
-        fix = Fix(say("fix-other-c-library", name=miss.requester.name, ours=ours))
-        evidence = chain_to(miss.requester, miss.name)
-        return Finding(
-            "wrong-platform",
-            "dependencies",
-            message,
-            fix,
-            miss.requester.name,
-            library.path,
-            evidence,
-        )
+    if foreign := _for_another_libc(link, miss, finding):
+        return foreign
     if miss.fatal:
         return _unusable(link, miss, finding)
     if driver_symbols(miss.name):
-        message, fix = say("no-driver", name=miss.name), Fix(say("fix-driver"))
-        return replace(
-            finding, id="driver-missing-or-too-old", message=message, fix=fix, severity="note"
-        )
+        finding = replace(finding, message=say("no-driver", name=miss.name), severity="note")
+        return replace(finding, id="driver-missing-or-too-old", fix=Fix(say("fix-driver")))
     reason, advice = near_miss(link.opening.process, miss) or (None, None)
     if reason and advice:
         finding = replace(finding.with_evidence(reason), fix=Fix(advice))
     if copy := find_copy(case, library, miss):
-        return _copy_elsewhere(
-            case, link, miss, finding.with_evidence(say("copy-at", path=copy)), advice
-        )
+        fix = finding.fix if "/" in miss.name else _reach_copy(case, link, miss, copy, advice)
+        return replace(finding.with_evidence(say("copy-at", path=copy)), fix=fix)
     if version := _other_python(case, miss.name):
         fix = Fix(say("fix-other-python", version=version))
         return replace(finding, id="python-version-mismatch", fix=fix)
     if not reason and (others := other_versions(case, library, miss)):
         return _other_version(case, miss, finding, others, of_runtime)
     return finding
+
+
+def _for_another_libc(link: Link, miss: Miss, finding: Finding) -> Finding | None:
+    name = miss.requester.name
+    theirs, ours = libc_of(miss.requester.image), link.opening.process.system.libc
+    if theirs in (None, ours) or not is_system_library(miss.name):
+        return None
+    return replace(
+        finding,
+        id="wrong-platform",
+        message=say("other-c-library", name=name, theirs=theirs, ours=ours),
+        fix=Fix(say("fix-other-c-library", name=name, ours=ours)),
+        subject=name,
+        evidence=chain_to(miss.requester, miss.name),
+    )
 
 
 def _other_python(case: Case, soname: str) -> str | None:
@@ -144,17 +145,12 @@ def _unusable(link: Link, miss: Miss, finding: Finding) -> Finding:
     return replace(finding, id=rule, message=message, evidence=tuple(evidence), fix=fix)
 
 
-def _copy_elsewhere(
-    case: Case, link: Link, miss: Miss, finding: Finding, advice: Text | None
-) -> Finding:
-    if "/" in miss.name:
-        return finding
-    folder = os.path.dirname(find_copy(case, link.library, miss) or "")
-    rpath = origin_relative(folder, miss.requester.path)
-    flag = shell_word(f"-Wl,-rpath,{rpath}")
+def _reach_copy(case: Case, link: Link, miss: Miss, copy: str, advice: Text | None) -> Fix:
+    folder = os.path.dirname(copy)
+    flag = shell_word(f"-Wl,-rpath,{origin_relative(folder, miss.requester.path)}")
     text = sentences(advice, say("fix-search-path", requester=miss.requester.name, flag=flag))
-    remedies = [search_first(case, link.repair_folders or [folder], _SYMPTOMS)]
-    return replace(finding, fix=fix_with(case, text, *remedies, *_patch_rpath(case, link)))
+    variable = search_first(case, link.repair_folders or [folder], _SYMPTOMS)
+    return fix_with(case, text, variable, *_patch_rpath(case, link))
 
 
 def _patch_rpath(case: Case, link: Link) -> list[Remedy]:

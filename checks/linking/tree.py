@@ -8,11 +8,10 @@ from collections.abc import Iterator
 from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.findings import Detail
 from opdoctor.loader.objects import Loaded, Miss, Place
-from opdoctor.loader.process import Opening
 from opdoctor.text import Text, some
 
 from . import say
-from .link import links
+from .link import Link, links
 
 
 def how_found(place: Place) -> Text:
@@ -40,17 +39,17 @@ def places_searched(miss: Miss) -> Iterator[Text]:
 def show_trees(case: Case) -> Iterator[Detail]:
     for link in links(case) if case.options.verbose else ():
         title = say("tree-title", name=link.library.name)
-        yield Detail(title, list(_branches(link.opening, link.opening.root, 0)))
+        yield Detail(title, list(_branches(link, link.opening.root, 0)))
 
 
-def _branches(opening: Opening, requester: Loaded, depth: int) -> Iterator[tuple[int, Text]]:
+def _branches(link: Link, requester: Loaded, depth: int) -> Iterator[tuple[int, Text]]:
     for name, found in requester.needs.items():
         if isinstance(found, Miss):
-            yield depth, say("tree-missing", name=name)
-        elif found not in opening.fresh:
+            yield depth, say("tree-missing" if link.on_target else "tree-unknown", name=name)
+        elif found not in link.opening.fresh:
             yield depth, say("tree-found", name=name, path=found.path, how=say("in-the-host"))
         elif found.parent is not requester:
             yield depth, say("tree-found", name=name, path=found.path, how=say("already-loaded"))
         else:
             yield depth, say("tree-found", name=name, path=found.path, how=how_found(found.place))
-            yield from _branches(opening, found, depth + 1)
+            yield from _branches(link, found, depth + 1)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from opdoctor.diagnosis.findings import Finding, Outcome, Skip
+from opdoctor.diagnosis.report import NOT_REACHED
 from opdoctor.formats.binary import Import
 from opdoctor.formats.cxx_names import demangle
 from opdoctor.formats.elf import ElfImage
@@ -33,7 +34,8 @@ def judge(scene: Scene, imports: list[Import], deferred: set[Import]) -> Iterato
     if unexplained:
         names = some((demangle(wanted.name) for wanted in unexplained[:200]), 3)
         reason = say("left-to-the-host", name=scene.name, count=len(unexplained), symbols=names)
-        yield Skip("provider-not-read", "symbols", reason)
+        lacks_a_library = scene.link and scene.link.on_target and scene.link.repaired.misses
+        yield Skip(NOT_REACHED if lacks_a_library else "provider-not-read", "symbols", reason)
 
 
 def _finding(scene: Scene, cause: Cause, members: list[Import]) -> Finding:

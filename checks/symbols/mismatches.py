@@ -8,13 +8,17 @@ from collections.abc import Callable
 from opdoctor.diagnosis.findings import Fix
 from opdoctor.formats.binary import Binary, Import
 from opdoctor.formats.macho import MachO
-from opdoctor.text import Text, some
+from opdoctor.text import Text, sentences, some
 
 from . import say
 from .cause import Cause
 from .own_code import defined_at
 from .scene import Scene
 from .twins import RELEASE_NAMESPACE, Difference, Twin
+
+# A standard, the one before it, and the types that it brought.
+_CXX20 = ("c++20", "c++17", r"std::source_location|char8_t")
+_CXX17 = ("c++17", "c++14", r"std::(basic_)?(string_view|optional|variant|any)|noexcept")
 
 
 def from_twin(
@@ -23,10 +27,20 @@ def from_twin(
     twins = [twin for twin in twins if twin.difference in differences]
     for twin in sorted(twins, key=lambda twin: _distance(twin, twins)):
         if cause := _EXPLAINERS[twin.difference](scene, twin):
-            # dyld looks for a two-level import in its named library only.
-            pinned = isinstance(scene.importer, MachO) and wanted.library is not None
-            return cause._replace(holds_anywhere=cause.holds_anywhere or pinned)
+            return _weighed(scene, wanted, twin, cause)
     return None
+
+
+def _weighed(scene: Scene, wanted: Import, twin: Twin, cause: Cause) -> Cause:
+    # dyld looks for a two-level import in its named library only.
+    pinned = isinstance(scene.importer, MachO) and wanted.library is not None
+    holds = pinned or (cause.holds_anywhere and scene.has_all_its_own_libraries)
+    cause = cause._replace(holds_anywhere=holds)
+    if twin.owner.role != "unlinked":
+        return cause
+    # --as-needed drops a library whose symbols do not match; or it is just a neighbour.
+    text = sentences(cause.fix.text, say("link-it-too", owner=twin.owner.name))
+    return cause._replace(fix=Fix(text), confidence="likely")
 
 
 def _distance(twin: Twin, twins: list[Twin]) -> tuple[int, int]:
@@ -38,9 +52,8 @@ def _distance(twin: Twin, twins: list[Twin]) -> tuple[int, int]:
 
 
 def _both(twin: Twin) -> tuple[Text, ...]:
-    return say("wants", symbol=twin.wanted.text), say(
-        "has", owner=twin.owner.name, symbol=twin.name.text
-    )
+    has = say("has", owner=twin.owner.name, symbol=twin.name.text)
+    return say("wants", symbol=twin.wanted.text), has
 
 
 def _is_own(twin: Twin) -> bool:
@@ -90,14 +103,7 @@ def _uses_only_new_strings(binary: Binary) -> bool:
 
 def _standard(scene: Scene, twin: Twin) -> Cause:
     ours, theirs = twin.wanted.text, twin.name.text
-    if re.search("source_location|char8_t", ours + theirs):
-        newer, older, mark = "c++20", "c++17", r"std::source_location|char8_t"
-    else:
-        newer, older, mark = (
-            "c++17",
-            "c++14",
-            r"std::(basic_)?(string_view|optional|variant|any)|noexcept",
-        )
+    newer, older, mark = _CXX20 if re.search(_CXX20[2], ours + theirs) else _CXX17
     flag = f"-std={newer if len(re.findall(mark, theirs)) > len(re.findall(mark, ours)) else older}"
     return Cause(
         "cxx-standard-mismatch",
@@ -143,6 +149,13 @@ def _linkage(scene: Scene, twin: Twin) -> Cause | None:
 
 
 def _signature(scene: Scene, twin: Twin) -> Cause | None:
+    function = twin.wanted.identifiers[-1]
+    if (
+        re.match(r"operator\W", function)
+        and function != "operator()"
+        and not twin.wanted.qualifiers
+    ):
+        return None  # Everyone overloads these.
     evidence = (*_both(twin), _difference(twin))
     if scene.is_framework(twin.owner):
         return version_skew(scene, twin.owner.name, evidence)

@@ -29,16 +29,15 @@ def missing_instantiation(scene: Scene, name: CxxName, twins: list[Twin]) -> Cau
         if others
         else say("no-instantiations")
     )
+    advice = say(
+        "fix-instantiate-or-move", line=_instantiation_line(name), moved=_out_of_class(name)
+    )
     cause = Cause(
         "template-not-instantiated",
         template,
         say("not-instantiated", template=template, symbol=name.text),
         (listed,),
-        Fix(
-            say(
-                "fix-instantiate-or-move", line=_instantiation_line(name), moved=_out_of_class(name)
-            )
-        ),
+        Fix(advice),
         "likely",
         holds_anywhere=_is_own_template(scene, name, others),
     )
@@ -54,7 +53,8 @@ def missing_instantiation(scene: Scene, name: CxxName, twins: list[Twin]) -> Cau
 
 def _from_sources(scene: Scene, name: CxxName, cause: Cause) -> Cause | None:
     sources = scene.sources
-    settled = cause._replace(confidence="confirmed", holds_anywhere=scene.has_all_its_own_libraries)
+    is_own = cause.holds_anywhere or scene.has_all_its_own_libraries
+    settled = cause._replace(confidence="confirmed", holds_anywhere=is_own)
     if found := sources.in_class_specialization(name):
         evidence = (
             say("in-class", place=found.place, member=name.identifiers[-1]),
@@ -65,7 +65,7 @@ def _from_sources(scene: Scene, name: CxxName, cause: Cause) -> Cause | None:
     if found := sources.explicit_instantiation(name):
         evidence = (*cause.evidence, say("instantiated-at", place=found.place))
         if not sources.was_compiled(found.path):
-            return left_out(scene, name, found, *evidence)
+            return left_out(scene, name, found, *evidence)._replace(holds_anywhere=is_own)
         if found.condition:
             fix = Fix(say("fix-condition", file=found.file, condition=found.condition))
             evidence += (say("under-condition", condition=found.condition),)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..formats.binary import Import
-from ..formats.elf.dynamic_symbols import gnu_hash
+from ..formats.elf.dynamic_symbols import STB_GLOBAL, STB_WEAK, gnu_hash
 from .objects import Loaded
 from .process import Opening
 
@@ -44,18 +44,19 @@ def missing_versions(opening: Opening) -> Iterator[MissingVersions]:
 def versionless_providers(opening: Opening) -> Iterator[MissingVersions]:
     """Providers with no version table at all, on which older glibc fails an assertion."""
     for requester, provider, name, versions in _version_needs(opening):
-        if not provider.image.versions.definitions and not provider.image.versions.needs:
-            image, earlier = requester.image, opening.scope[: opening.scope.index(provider)]
-            if any(
-                wanted.library == name
-                and wanted.slot in image.relocations.used
-                and provider.image.exports(wanted.name)
-                and not any(
-                    other.image.symbols.defines(wanted.name, wanted.version) for other in earlier
-                )
-                for wanted in image.symbols.imports
-            ):
-                yield MissingVersions(requester, provider, name, versions)
+        if provider.image.versions.definitions or provider.image.versions.needs:
+            continue
+        image, scope = requester.image, opening.scope
+        references = [
+            wanted
+            for wanted in image.symbols.undefined(STB_GLOBAL, STB_WEAK)
+            if wanted.library == name and wanted.slot in image.relocations.used
+        ]
+        reaching = set(provider.image.symbols.binding(references))
+        for earlier in scope[: scope.index(provider)]:
+            reaching -= set(earlier.image.symbols.binding(references))
+        if reaching:
+            yield MissingVersions(requester, provider, name, versions)
 
 
 def unbound_imports(opening: Opening) -> Iterator[Unbound]:

@@ -86,6 +86,9 @@ class DynamicSymbols:
     @cached_property
     def imports(self) -> list[Import]:
         """The undefined symbols that must bind; weak ones never fail and are left out."""
+        return self.undefined(STB_GLOBAL)
+
+    def undefined(self, *bindings: int) -> list[Import]:
         image, found = self._image, []
         data, needs, strings = image.data, image.versions.needs, image.strings_start
         with bounds_checked():
@@ -95,7 +98,7 @@ class DynamicSymbols:
             if self._version_indexes is not None:
                 indexes = struct.unpack_from(f"{image.order}{count}H", data, self._version_indexes)
             for slot, (name, info, section) in enumerate(entries):
-                if section == 0 and name and info >> 4 == STB_GLOBAL:
+                if section == 0 and name and info >> 4 in bindings:
                     text = data[strings + name : data.find(b"\0", strings + name)]
                     if need := needs.get(indexes[slot] & ~_HIDDEN_VERSION):
                         found.append(Import(text, need.name, need.library, slot))
