@@ -164,3 +164,12 @@ def test_probe_tells_a_bad_toolchain(work, compiler, expected):
 def test_a_plain_library_beside_a_standard_model_is_not_taken_for_a_plugin(sh):
     sh("lib libop.so \"$ALONE\"\nmodel 'y = Relu(x)'")
     assert report_of("check", "libop.so", "model.onnx")["findings"] == []
+
+
+def test_a_similar_name_is_not_always_a_misspelling(sh):
+    sh("""ort_plugin libop.so '-DNAME="ROIPooling"'
+          model 'y = acme.PSROIPooling(x)' "$ACME" """)
+    (finding,) = report_of("check", "libop.so", "model.onnx")["findings"]
+    assert (finding["id"], finding["confidence"]) == ("op-name-mismatch", "likely")
+    sh("""model 't = acme.ROIPooling(x) y = acme.PSROIPooling(t)' "$ACME" """)
+    assert ids(report_of("check", "libop.so", "model.onnx")) == ["op-not-registered"]

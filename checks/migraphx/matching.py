@@ -49,10 +49,9 @@ def _judge(case: Case, demand: Demand, asked: set[str]) -> Finding | Unbridged |
     """For an op with no parser; None if a plugin may yet add one."""
     op = demand.node.op_type
     bare = demand._replace(nodes=[node._replace(domain="") for node in demand.nodes])
-    # A name that another node uses is no misspelling of this one.
-    spare = [each for plugin in plugins(case) for each in plugin.parsers if each.name not in asked]
-    if misspelt := unresolved.near_miss(bare, spare, BACKEND.title):
-        return misspelt
+    parsers = [each for plugin in plugins(case) for each in plugin.parsers]
+    if near := unresolved.nearest(bare.node, parsers, asked):
+        return unresolved.near_miss(bare, near, parsers, BACKEND.title)
     is_named = any(mentions(library, op) for library in case.libraries)
     if demand.model and demand.model.onnx.body_of(demand.node) is not None and not is_named:
         message, fix = say("function-not-expanded", op=op), say("fix-inline")
@@ -72,8 +71,7 @@ def _judge(case: Case, demand: Demand, asked: set[str]) -> Finding | Unbridged |
 def _operation_for(case: Case, demand: Demand, asked: set[str]) -> Unbridged | None:
     op = demand.node.op_type
     for plugin in plugins(case):
-        free = [each for each in plugin.operations if each.name == op or each.name not in asked]
-        if near := unresolved.nearest(demand.node, free):
+        if near := unresolved.nearest(demand.node, plugin.operations, asked):
             return Unbridged(demand, plugin, near.name)
     for plugin in plugins(case):
         if plugin.has_unseen_operation and mentions(plugin.library, op):

@@ -12,6 +12,7 @@ from opdoctor.probe.compiler import BuildError, Recipe, build
 from opdoctor.text import Text, sentences, shell_line
 
 from ..model.demands import Demand, mentions
+from ..model.unresolved import likeness
 from . import say
 from .bridge import bridge_recipe
 from .installation import find_installation
@@ -29,6 +30,11 @@ class Unbridged(NamedTuple):
     def op_type(self) -> str:
         return self.demand.node.op_type
 
+    @property
+    def is_certain(self) -> bool:
+        """The operation was seen, and its name is the node's in all but form."""
+        return self.operation == self.op_type or likeness(self.operation or "", self.op_type) == 1
+
 
 class _NotTriedError(Exception):
     def __init__(self, reason: Text) -> None:
@@ -38,7 +44,7 @@ class _NotTriedError(Exception):
 
 def report_missing_parsers(case: Case, found: Sequence[Unbridged]) -> Iterator[Outcome]:
     """One bridge serves them all; the finding that will be ranked first explains it."""
-    found = sorted(found, key=lambda each: (each.operation is None, each.op_type))
+    found = sorted(found, key=lambda each: (not each.is_certain, each.op_type))
     operations = {each.op_type: each.operation or each.op_type for each in found}
     recipe = bridge_recipe(find_installation(case), operations)
     fix, tried = _bridge_fix(case, recipe), []
@@ -58,7 +64,7 @@ def report_missing_parsers(case: Case, found: Sequence[Unbridged]) -> Iterator[O
             each.op_type,
             each.plugin.library.path,
             (*_evidence(case, each), *tried),
-            confidence="confirmed" if each.operation else "likely",
+            confidence="confirmed" if each.is_certain else "likely",
             also_fails=("model",),
         )
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 from typing import NamedTuple
@@ -42,12 +42,18 @@ def likeness(first: str, second: str) -> float:
     return SequenceMatcher(None, a, b).ratio() if a and b else 0
 
 
-def nearest(node: Node, registered: Sequence[Registered]) -> Registered | None:
+def nearest(
+    node: Node, registered: Sequence[Registered], in_use: Collection[str]
+) -> Registered | None:
+    """An op that other nodes use by its own name is no misspelling, unless only in form."""
+
     def closeness(op: Registered) -> tuple[bool, float, bool]:
         return op.name == node.op_type, likeness(op.name, node.op_type), op.domain == node.domain
 
-    best = max(registered, key=closeness, default=None)
-    return best if best and max(closeness(best)[:2]) >= _NEAR else None
+    def is_near(op: Registered) -> bool:
+        return max(closeness(op)[:2]) >= (1 if op.name in in_use else _NEAR)
+
+    return max(filter(is_near, registered), key=closeness, default=None)
 
 
 def listing(registered: Sequence[Registered]) -> Text:
@@ -58,15 +64,18 @@ def ops_title(library: Library) -> Text:
     return say("ops-title", name=library.name)
 
 
-def near_miss(demand: Demand, registered: Sequence[Registered], title: str) -> Finding | None:
-    node, near = demand.node, nearest(demand.node, registered)
-    if near is None:
-        return None
+def near_miss(
+    demand: Demand, near: Registered, registered: Sequence[Registered], title: str
+) -> Finding:
+    node = demand.node
     has = say("registers", library=near.library.name, op=near.label)
     if near.name != node.op_type:
         message = say("name-differs", wanted=node.op_type, registered=near.name)
         fix = say("fix-name", wanted=demand.label, registered=near.label)
-        return model_finding(demand, "op-name-mismatch", message, fix, has, listing(registered))
+        finding = model_finding(demand, "op-name-mismatch", message, fix, has, listing(registered))
+        if likeness(near.name, node.op_type) == 1:
+            return finding
+        return replace(finding.with_evidence(say("may-be-another-op")), confidence="likely")
     wanted, theirs = (domain or say("default-domain") for domain in (node.domain, near.domain))
     message = say("domain-differs", op=node.op_type, wanted=wanted, registered=theirs)
     fix = say("fix-domain", wanted=wanted, registered=theirs)

@@ -17,7 +17,7 @@ from .backend import BACKEND
 from .built_ins import against_built_in, history_of, unreadable_by_runtime
 from .confirmation import confirm, try_renames
 from .plugin_ops import against_plugin, devices_not_here
-from .recording import CustomOp, all_ops, plugins, record, usable_as_given
+from .recording import all_ops, plugins, record, usable_as_given
 from .session import sessions
 from .signatures import inferred_types
 
@@ -44,6 +44,7 @@ def _check(case: Case, model: Model | None, demands: list[Demand]) -> Iterator[O
     if model and real and ops and not opens:
         types = inferred_types(real.skeletons[model]) | types
     findings = list(unreadable_by_runtime(case, model)) if model else []
+    asked = {demand.node.op_type for demand in demands}
     unknown, renames = [], {}
     for demand in demands:
         node = demand.node
@@ -55,8 +56,8 @@ def _check(case: Case, model: Model | None, demands: list[Demand]) -> Iterator[O
         elif model and model.onnx.body_of(node) is not None:
             continue
         elif _all_listed(case):
-            findings.append(finding := _unresolved(case, demand, ops))
-            near = unresolved.nearest(node, [op.registered for op in ops])
+            near = unresolved.nearest(node, [op.registered for op in ops], asked)
+            findings.append(finding := _unresolved(case, demand, near))
             if near and finding.id in _NEAR_MISSES:
                 renames[node.key] = (near.domain, near.name)
         elif not opens:
@@ -74,11 +75,11 @@ def _all_listed(case: Case) -> bool:
     return usable_as_given(case) and all(record(case, library).ops for library in plugins(case))
 
 
-def _unresolved(case: Case, demand: Demand, ops: list[CustomOp]) -> Finding:
-    node, registered = demand.node, [op.registered for op in ops]
-    finding = unresolved.exporter_fallback(demand) or unresolved.near_miss(
-        demand, registered, BACKEND.title
-    )
+def _unresolved(case: Case, demand: Demand, near: unresolved.Registered | None) -> Finding:
+    node, registered = demand.node, [op.registered for op in all_ops(case)]
+    finding = unresolved.exporter_fallback(demand)
+    if finding is None and near:
+        finding = unresolved.near_miss(demand, near, registered, BACKEND.title)
     if finding is None and (standard_since(node) or node.domain in say.tables["own_domains"]):
         message, fix = say("not-in-release", op=demand.label), say("fix-unsupported")
         return unresolved.model_finding(demand, "op-unsupported-by-runtime", message, fix)

@@ -66,10 +66,9 @@ def inferred_types(skeleton: str) -> dict[str, int]:
     import onnx
 
     try:
-        graph = onnx.shape_inference.infer_shapes(
-            onnx.load(skeleton, load_external_data=False)
-        ).graph
-    except Exception:  # noqa: BLE001  it has many reasons to refuse a model, and this is only a refinement
+        model = onnx.load(skeleton, load_external_data=False)
+        graph = onnx.shape_inference.infer_shapes(model).graph
+    except Exception:  # noqa: BLE001  it refuses many models, and this is only a refinement
         return {}
     return {
         each.name: kind for each in graph.value_info if (kind := each.type.tensor_type.elem_type)

@@ -24,7 +24,12 @@ from .output import Output, python_option, timeout_option, with_output
 @click.option("--sysroot", metavar="DIR", help="Judge statically against this root file system.")
 @click.option("--target", metavar="none", help="Judge the files alone, not against this machine.")
 @timeout_option
-@click.option("--fail-on", type=click.Choice(["error", "warning"]), default="error")
+@click.option(
+    "--fail-on",
+    type=click.Choice(["error", "warning"]),
+    default="error",
+    help="The severity that gives exit status 1.",
+)
 @click.option("--strict", is_flag=True, help="Also exit 1 if a stage stays undecided.")
 @click.option("--ignore", multiple=True, metavar="ID", help="A rule that does not count.")
 @click.option("-v", "--verbose", is_flag=True, help="Show the dependency tree and the ops.")

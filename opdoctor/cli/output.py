@@ -70,7 +70,13 @@ class Output(NamedTuple):
 def with_output(command: Callable[..., int]) -> Callable[..., None]:
     """Give a command `--format`, `--output` and `--lang`, and exit with what it returns."""
 
-    @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
+    @click.option(
+        "--format",
+        "form",
+        type=click.Choice(["text", "json"]),
+        default="text",
+        help="Default: text.",
+    )
     @click.option("--output", "file", metavar="FILE", help="Write the format here; print text.")
     @click.option("--lang", type=click.Choice(LANGUAGES), help="Default: the locale's.")
     @wraps(command)
