@@ -32,6 +32,8 @@ need_programs() {
 prepare_development() {
   need_programs c++:g++ readelf:binutils clang:clang ld.lld:lld musl-gcc:musl-tools \
     patchelf:patchelf git:git
+  # Debian keeps its own Python's headers in a package of their own.
+  [ "$(command -v "${PYTHON:-python3}")" != /usr/bin/python3 ] || need_programs python3-config:python3-dev
   # Mach-O's chained fixups came in lld 16.
   ld.lld --version | grep -qE 'LLD (1[6-9]|[2-9][0-9])' || need_programs ld64.lld-16:lld-16
   install_into .venv --editable '.[dev]'

@@ -75,3 +75,16 @@ def test_a_bundled_library_is_found_through_rpath_and_checked(sh):
         "incomplete",
         True,
     )
+
+
+def test_an_optimized_build_gets_a_hint_and_its_sources_settle_it(sh):
+    sh(f"dylib libop.so arm64 {AUGMENT} -O2")
+    report = report_of("check", "libop.so", "--target", "none")
+    assert (report["verdict"], ids(report, "warning")) == (
+        "incomplete",
+        ["template-not-instantiated"],
+    )
+    sh('cp "$COMMON"/augment/* .')
+    assert ids(report_of("check", "libop.so", "--target", "none"), "error") == [
+        "template-not-instantiated"
+    ]

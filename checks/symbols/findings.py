@@ -22,6 +22,7 @@ from .scene import Scene
 
 
 def judge(scene: Scene, imports: list[Import], deferred: set[Import]) -> Iterator[Outcome]:
+    lacks_a_library = scene.link and scene.link.on_target and scene.link.repaired.misses
     unexplained: list[Import] = []
     for cause, members in explain_imports(scene, imports):
         if cause and (scene.all_read or cause.holds_anywhere):
@@ -31,10 +32,13 @@ def judge(scene: Scene, imports: list[Import], deferred: set[Import]) -> Iterato
             yield finding
         else:
             unexplained += members
+            # An optimized build has inlined the twin that would have shown whose template it is.
+            is_template = cause and cause.is_guess and cause.id == "template-not-instantiated"
+            if cause and is_template and not lacks_a_library:
+                yield replace(_finding(scene, cause, members), confidence="possible")
     if unexplained:
         names = some((demangle(wanted.name) for wanted in unexplained[:200]), 3)
         reason = say("left-to-the-host", name=scene.name, count=len(unexplained), symbols=names)
-        lacks_a_library = scene.link and scene.link.on_target and scene.link.repaired.misses
         yield Skip(NOT_REACHED if lacks_a_library else "provider-not-read", "symbols", reason)
 
 
