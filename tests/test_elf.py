@@ -43,12 +43,19 @@ def assert_agrees_with_pyelftools(path):
             for slot, symbol in enumerate(symbols)
             if symbol["st_shndx"] == "SHN_UNDEF" and symbol["st_info"]["bind"] == "STB_GLOBAL"
         ]
+        table = elf.get_section_by_name(".gnu.version_d")
+        definitions = {
+            entry["vd_ndx"]: next(names).name
+            for entry, names in (table.iter_versions() if table else ())
+            if entry["vd_ndx"] > 1
+        }
     defined = [
         s for s in symbols if s["st_shndx"] != "SHN_UNDEF" and s["st_info"]["bind"] != "STB_LOCAL"
     ]
     exports = {symbol.name.encode() for symbol in defined}
 
     assert image.needed == needed
+    assert image.versions.definitions == definitions
     assert [(each.name.decode(), each.version) for each in image.symbols.imports] == imports
     assert set(image.symbols.exported_names()) == exports
     assert image.relocations.used - {0} == relocated - {0}

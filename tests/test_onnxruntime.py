@@ -173,3 +173,12 @@ def test_a_similar_name_is_not_always_a_misspelling(sh):
     assert (finding["id"], finding["confidence"]) == ("op-name-mismatch", "likely")
     sh("""model 't = acme.ROIPooling(x) y = acme.PSROIPooling(t)' "$ACME" """)
     assert ids(report_of("check", "libop.so", "model.onnx")) == ["op-not-registered"]
+
+
+def test_an_op_version_that_is_too_new_is_left_to_the_runtime(sh, work):
+    """Release 1.23 rejects such an op, and 1.32 accepts it."""
+    sh("""ort_plugin libop.so '-DCHANGE=op.version = 999'
+          model 'y = acme.AddOne(x)' "$ACME" """)
+    sh("if use onnxruntime libop.so model.onnx; then touch works; fi")
+    expected = [] if (work / "works").exists() else ["plugin-api-too-new"]
+    assert ids(report_of("check", "libop.so", "model.onnx")) == expected

@@ -33,6 +33,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    gc.set_threshold(50_000)  # Start-up makes many objects and next to no garbage.
     try:
         cli(prog_name="opdoctor")
     finally:

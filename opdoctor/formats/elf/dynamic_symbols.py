@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..binary import Import
 from ..files import MalformedError, bounds_checked, c_string, strings_containing
@@ -16,7 +16,12 @@ if TYPE_CHECKING:
 STB_GLOBAL, STB_WEAK, STB_GNU_UNIQUE = 1, 2, 10
 _STT_TLS = 6
 _CALLABLE_TYPES = (0, 2, 10)  # Assembly often leaves a function untyped.
-_BINDABLE_TYPES = frozenset({0, 1, 2, 5, 6, 10})
+# The values of st_info that can satisfy a reference: each binding with each type.
+_DEFINING = frozenset(
+    binding << 4 | kind
+    for binding in (STB_GLOBAL, STB_WEAK, STB_GNU_UNIQUE)
+    for kind in (0, 1, 2, 5, 6, 10)
+)
 _SHN_ABS = 0xFFF1
 _HIDDEN_VERSION = 0x8000
 _LONGEST_PARSED_NAME = 600
@@ -46,13 +51,15 @@ def _sysv_hash(name: bytes) -> int:
 
 
 class SymbolLayout:
-    """Reads (name offset, info, section, value) from symbols of either width."""
+    """Symbols of either width. `read(data, offset)` gives (name offset, info, section, value)."""
 
     def __init__(self, order: str, bits: int) -> None:
-        self._wide = bits == 64
-        self._struct = struct.Struct(order + ("IBxHQ8x" if self._wide else "II4xBxH"))
-        self._head = struct.Struct(order + ("IBxH16x" if self._wide else "I8xBxH"))
-        self.size = self._struct.size
+        self._whole = struct.Struct(order + ("IBxHQ8x" if bits == 64 else "II4xBxH"))
+        self._head = struct.Struct(order + ("IBxH16x" if bits == 64 else "I8xBxH"))
+        self.size = self._whole.size
+        self.read: Callable[[Any, int], tuple[int, ...]] = (
+            self._whole.unpack_from if bits == 64 else self._read_narrow
+        )
 
     def heads(self, image: ElfImage, start: int, count: int) -> Iterator[tuple[int, int, int]]:
         """Of a run of symbols, all but the values."""
@@ -60,15 +67,17 @@ class SymbolLayout:
             raise MalformedError("the symbol table runs past the end")
         return self._head.iter_unpack(image.data[start : start + count * self.size])
 
-    def read(self, image: ElfImage, offset: int) -> tuple[int, ...]:
-        fields = self._struct.unpack_from(image.data, offset)
-        return fields if self._wide else (fields[0], fields[2], fields[3], fields[1])
+    def _read_narrow(self, data: Any, offset: int) -> tuple[int, ...]:
+        name, value, info, section = self._whole.unpack_from(data, offset)
+        return name, info, section, value
 
 
 class DynamicSymbols:
     def __init__(self, image: ElfImage) -> None:
         self._image = image
         self._layout = SymbolLayout(image.order, image.bits)
+        self._data, self._strings = image.data, image.strings_start
+        self._read, self._size = self._layout.read, self._layout.size
         self._word = struct.Struct(image.order + "I").unpack_from
         self._half = struct.Struct(image.order + "H").unpack_from
         self._start = image.table("DT_SYMTAB") or 0
@@ -155,23 +164,24 @@ class DynamicSymbols:
     def exported_names(self) -> Iterator[bytes]:
         with bounds_checked():
             for slot in range(1, self._count()):
-                if _is_definition(*self._entry(slot)[1:]):
+                _, info, section, value = self._entry(slot)
+                if section and info in _DEFINING and (value or _may_be_zero(info, section)):
                     yield self.name_of(slot)
 
     def _entry(self, slot: int) -> tuple[int, ...]:
-        return self._layout.read(self._image, self._start + slot * self._layout.size)
+        return self._read(self._data, self._start + slot * self._size)
 
     def _binds(self, slot: int, name: bytes, version: str | None) -> bool:
-        image = self._image
-        at, info, section, value = self._layout.read(image, self._start + slot * self._layout.size)
-        at += image.strings_start
-        if image.data[at : at + len(name) + 1] != name + b"\0":
+        data = self._data
+        at, info, section, value = self._read(data, self._start + slot * self._size)
+        at += self._strings
+        if data[at : at + len(name) + 1] != name + b"\0":
             return False
-        if not _is_definition(info, section, value):
+        if not (section and info in _DEFINING and (value or _may_be_zero(info, section))):
             return False
         if self._version_indexes is None:
             return True
-        (index,) = self._half(image.data, self._version_indexes + 2 * slot)
+        (index,) = self._half(data, self._version_indexes + 2 * slot)
         number = index & ~_HIDDEN_VERSION
         if version is None:
             return bool(number < 3 or index == number)
@@ -230,10 +240,5 @@ class DynamicSymbols:
         return max(image.relocations.used, default=0) + 1
 
 
-def _is_definition(info: int, section: int, value: int) -> bool:
-    return (
-        section != 0
-        and info >> 4 in (STB_GLOBAL, STB_WEAK, STB_GNU_UNIQUE)
-        and info & 15 in _BINDABLE_TYPES
-        and (value != 0 or section == _SHN_ABS or info & 15 == _STT_TLS)
-    )
+def _may_be_zero(info: int, section: int) -> bool:
+    return section == _SHN_ABS or info & 15 == _STT_TLS

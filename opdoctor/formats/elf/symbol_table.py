@@ -46,7 +46,7 @@ class SymbolTable:
                 tails[fragment] = offset + len(name) - len(fragment)
             for tail, at in tails.items():
                 if (entry := self._entry_named_at(at)) is not None:
-                    _, info, section, _ = self._layout.read(image, entry)
+                    _, info, section, _ = self._layout.read(image.data, entry)
                     if section != 0 and info & 15 != _STT_FILE:
                         binding = info >> 4
                         yield Definition(
@@ -57,7 +57,7 @@ class SymbolTable:
     def source_files(self) -> frozenset[str]:
         names = set()
         for entry in self._entries:
-            name, info, _, _ = self._layout.read(self._image, entry)
+            name, info, _, _ = self._layout.read(self._image.data, entry)
             if info == _STT_FILE and 0 < name < len(self._strings) - 1:
                 path = c_string(self._image.data, self._strings.start + name)
                 names.add(posixpath.basename(decoded(path)))

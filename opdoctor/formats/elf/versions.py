@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from .image import ElfImage
@@ -24,25 +25,24 @@ class Versions:
     def __init__(self, image: ElfImage) -> None:
         self.needs: dict[int, VersionNeed] = {}
         self.definitions: dict[int, str] = {}
-        structs = image.structs
-        for at, file in _linked(image, structs.Elf_Verneed, image.table("DT_VERNEED"), "vn_next"):
-            library = image.string(file.vn_file)
-            for _, need in _linked(image, structs.Elf_Vernaux, at + file.vn_aux, "vna_next"):
-                weak = bool(need.vna_flags & _VER_FLG_WEAK)
-                name = image.string(need.vna_name)
-                self.needs[need.vna_other & 0x7FFF] = VersionNeed(library, name, weak)
-        for at, entry in _linked(image, structs.Elf_Verdef, image.table("DT_VERDEF"), "vd_next"):
-            if not entry.vd_flags & _VER_FLG_BASE:
-                label = image.parse(structs.Elf_Verdaux, at + entry.vd_aux)
-                self.definitions[entry.vd_ndx & 0x7FFF] = image.string(label.vda_name)
+        for at, (file, first) in _linked(image, image.table("DT_VERNEED"), "4xIII"):
+            library = image.string(file)
+            for _, (flags, index, name) in _linked(image, at + first, "4xHHII"):
+                weak = bool(flags & _VER_FLG_WEAK)
+                self.needs[index & 0x7FFF] = VersionNeed(library, image.string(name), weak)
+        for at, (flags, index, first) in _linked(image, image.table("DT_VERDEF"), "2xHH6xII"):
+            if not flags & _VER_FLG_BASE:
+                (name,) = struct.unpack_from(image.order + "I", image.data, at + first)
+                self.definitions[index & 0x7FFF] = image.string(name)
 
 
-def _linked(image: ElfImage, layout: Any, at: int | None, link: str) -> Iterator[tuple[int, Any]]:
+def _linked(image: ElfImage, at: int | None, layout: str) -> Iterator[tuple[int, list[int]]]:
+    """Walk records whose last field is the distance to the next one."""
     if at is None:
         return
     for _ in range(_MOST_VERSIONS):
-        entry = image.parse(layout, at)
-        yield at, entry
-        if not entry[link]:
+        *fields, distance = struct.unpack_from(image.order + layout, image.data, at)
+        yield at, fields
+        if not distance:
             return
-        at += entry[link]
+        at += distance
