@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import resource
 import struct
 import subprocess
@@ -164,8 +165,38 @@ def test_a_huge_text_is_refused_unread(work, arguments, start, says):
     assert (status, says in output, output.count("\n")) == (2, True, 1)
 
 
-def doubling(first, step):
-    return "".join([first, *(step.format(n + 1, n) for n in range(40))])
+def snapshot(folders=(), padding=""):
+    manifest = {"format": 1, "files": [], "links": {}, "folders": folders, "padding": padding}
+    return zip_of(("opdoctor-snapshot.json", json.dumps(manifest)))
+
+
+def snapshot_claiming(size):
+    packed = bytearray(
+        zip_of(
+            ("opdoctor-snapshot.json", '{"format": 1, "files": [], "links": {}, "folders": []}'),
+            *((str(index), "") for index in range(4)),
+        )
+    )
+    for entry in list(re.finditer(b"PK\1\2", packed))[1:]:
+        struct.pack_into("<I", packed, entry.start() + 24, size // 4)
+    return packed
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        lambda: snapshot(["/a"] * 200_001),
+        lambda: snapshot([[]] * 8_000_000),
+        lambda: snapshot(padding=" " * (200 << 20)),
+        lambda: snapshot_claiming(8 * GIGABYTE),
+    ],
+    ids=["paths", "densest", "manifest", "content"],
+)
+def test_a_snapshot_past_its_limit(sh, work, content):
+    sh('lib libop.so "$DEP"')
+    (work / "a.snapshot").write_bytes(content())
+    status, output = capped("check", "libop.so", "--target", "a.snapshot")
+    assert (status, "past the limit" in output, output.count("\n")) == (2, True, 1), output
 
 
 @pytest.mark.parametrize(

@@ -152,11 +152,12 @@ def test_a_runtime_that_does_not_import_is_named(ov, work):
     [
         (lambda xml: b"\xef\xbb\xbf" + xml.replace(b"\n", b"\r\n"), "op-library-not-loaded"),
         (lambda xml: xml.replace(b'name="y"', 'name="加一"'.encode("gbk")), "op-library-not-loaded"),
+        (lambda xml: xml.decode().encode("utf-16"), "op-library-not-loaded"),
         (lambda xml: xml.partition(b"\n")[2], "op-library-not-loaded"),
         (lambda xml: xml[:400], "corrupt-or-placeholder-file"),
         (lambda xml: xml.replace(b"<net", b'<!DOCTYPE net [<!ENTITY a "b">]><net', 1), "corrupt-or-placeholder-file"),
     ],
-    ids=["bom-crlf", "gbk-name", "no-declaration", "truncated", "doctype"],
+    ids=["bom-crlf", "gbk-name", "utf-16", "no-declaration", "truncated", "doctype"],
 )  # fmt: skip
 def test_an_ir_file_as_it_really_comes(ov, work, change, expected):
     ov("ir_model AddOne extension\nmkdir 模型\necho '<project version=\"1\"/>' > 模型/other.xml")

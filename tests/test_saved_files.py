@@ -15,6 +15,7 @@ SAVED_AS = {
     "notepad": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "big-endian": lambda text: f"\ufeff{text}".encode("utf-16-be"),
+    "cr": lambda text: text.replace("\n", "\r").encode(),
     "gbk": lambda text: text.encode("gbk"),
 }
 BUILD_FILES = {
@@ -55,10 +56,18 @@ def test_a_log(chinese_folder):
     assert others == [clean] * len(SAVED_AS)
 
 
-@pytest.mark.parametrize("word", ["Roë Tödô-Laçfémô", "Größe", "数据", "Суве"])
-def test_utf8_is_never_taken_for_gbk(work, word):
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [
+        *((word, "utf-8") for word in ("Roë Tödô-Laçfémô", "Größe", "数据", "Суве")),
+        *((word, "gbk") for word in ("报错", "张三", "库")),
+        ("café", "latin-1"),
+        ("unmarked", "utf-16-le"),
+    ],
+)
+def test_one_word_does_not_mislead_the_decoding(work, word, encoding):
     line = f"OSError: libhost.so: cannot open shared object file: No such file or directory {word}"
-    (work / "a.log").write_text(line + "\n", encoding="utf-8")
+    (work / "a.log").write_text(line + "\n", encoding=encoding)
     assert explained("a.log")["findings"][0]["evidence"][0].endswith(line)
 
 
@@ -102,3 +111,9 @@ def test_a_script_that_python_would_refuse_says_why(work, form, says):
     report = report_of("check", "app.py", "--static")
     assert report["verdict"] == "incomplete"
     assert re.search(says, str(report["skipped"]), re.IGNORECASE)
+
+
+def test_a_text_graph_that_tensorflow_would_refuse_says_why(work):
+    (work / "graph.pbtxt").write_bytes(SAVED_AS["powershell"]('node {\n  op: "AddOne"\n}\n'))
+    finding = report_of("check", "graph.pbtxt", "--target", "none")["findings"][0]
+    assert (finding["id"], "UTF-16" in str(finding)) == ("corrupt-or-placeholder-file", True)

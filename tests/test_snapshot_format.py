@@ -101,11 +101,6 @@ def test_a_damaged_snapshot_is_refused_also_after_a_good_use(damage):
     assert "old.snapshot is damaged" in refusal()
 
 
-def test_one_past_the_limit_is_refused():
-    write_format_1(folders=["/a"] * 200_001)
-    assert "past the limit" in refusal()
-
-
 def test_nothing_is_written_or_read_outside_the_root(work):
     up = "/.." * 12
     write_format_1(

@@ -29,7 +29,7 @@ _OTHER_ENTRY_POINTS = (
     b"CreateExtensionShared",
 )  # fmt: skip
 _OWN_LIBRARY = re.compile(r"libopenvino(_c|_(\w+)_frontend|_\w+_plugin)?\.(so|(\d+\.)*dylib)")
-_IR_ROOT = re.compile(rb"<net\s[^>]*\bversion\s*=")
+_IR_ROOT = re.compile(r"<net\s[^>]*\bversion\s*=")
 
 
 class OpenVino(OnnxReader):
@@ -55,7 +55,7 @@ class OpenVino(OnnxReader):
     def claims(self, path: str, identity: Identity) -> bool:
         if identity.kind not in ("web-page", "text") or not identity.first_line.startswith("<"):
             return False
-        with open(path, "rb") as file:
+        with open(path, encoding=identity.encoding, errors="replace") as file:
             return _IR_ROOT.search(file.read(1024)) is not None
 
     def find_runtime(self, case: Case) -> Runtime | None:

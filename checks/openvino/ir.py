@@ -74,7 +74,7 @@ def _read(case: Case, artifact: Artifact) -> Model | str:
     parser.EndElementHandler = leave
     try:
         # OpenVINO takes any bytes in a name, whatever the declared encoding.
-        with open(artifact.location, encoding="utf-8-sig", errors="replace") as file:
+        with open(artifact.location, encoding=artifact.identity.encoding, errors="replace") as file:
             while text := file.read(4 << 20):
                 parser.Parse(text)
         parser.Parse("", True)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from opdoctor.formats.files import MalformedError, map_file
-from opdoctor.formats.identify import Identity
+from opdoctor.formats.identify import Identity, identify
 from opdoctor.formats.limits import listed, refuse_if_too_many
 from opdoctor.formats.protobuf import Field, WireFile
 
@@ -69,6 +69,8 @@ def read_graph(path: str) -> Graph:
 
 
 def _read_text(path: str) -> Graph:
+    if identify(path).encoding == "utf-16":
+        raise MalformedError("saved as UTF-16, and TensorFlow reads only UTF-8")
     text = map_file(path)
     functions = set(listed((hit[1] for hit in _TEXT_FUNCTION.finditer(text)), path))
     pairs = (hit.groups(b"") for hit in _TEXT_OP.finditer(text) if hit[2] not in functions)

@@ -37,6 +37,7 @@ class Identity(NamedTuple):
     kind: Kind
     size: int
     first_line: str = ""
+    encoding: str = "utf-8-sig"
 
     @property
     def is_placeholder(self) -> bool:
@@ -60,10 +61,10 @@ def identify(path: str) -> Identity:
         return Identity("pe", size)
     if _ONNX_START.match(head):
         return Identity("onnx", size)
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return Identity("text", size)
-    if _NOT_TEXT.search(head):
+    is_wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if not is_wide and _NOT_TEXT.search(head):
         return Identity("unknown", size)
-    text = head.decode("utf-8-sig", errors="replace")
+    encoding = "utf-16" if is_wide else "utf-8-sig"
+    text = head.decode(encoding, errors="replace")
     kind = next((kind for pattern, kind in _TEXT if re.search(pattern, text)), "text")
-    return Identity(kind, size, text.strip().partition("\n")[0].strip()[:120])
+    return Identity(kind, size, text.strip().partition("\n")[0].strip()[:120], encoding)

@@ -34,8 +34,10 @@ def read_stream(stream: BinaryIO, name: str) -> str:
     _refuse_if_too_large(len(data), name)
     # Colour codes and mangled names look like a wrong decoding, so no amount of them disqualifies.
     readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
-    # UTF-8 is never valid by chance, and yet a few accents can score better as GBK.
-    return str(min(readings, key=lambda reading: "utf_8" not in reading.could_be_from_charset))
+    # A few characters score by chance: accents as GBK, and a Chinese name as Latin-1.
+    best = min(readings, key=lambda each: min(map(_ENCODINGS.index, each.could_be_from_charset)))
+    # Beside line feeds, a carriage return redraws a progress bar and ends no line.
+    return text if "\n" in (text := str(best)) else text.replace("\r", "\n")
 
 
 def _open_pipe(path: str, flags: int) -> int:
