@@ -272,3 +272,12 @@ def test_a_prebuilt_wheel_gets_a_release_and_no_flag(backend, wheel, errors, say
     assert ids(report, "error") == errors
     assert says in wording(report["findings"][0])
     assert not any("-D_GLIBCXX" in each["fix"]["text"] for each in report["findings"])
+
+
+def test_a_c_prefix_is_the_frameworks_only_in_a_released_wheel(sh):
+    sh("""helpers_of pytorch; helpers_of packages
+    object op.o 'extern "C" int torch_launch_add(); int op() { return torch_launch_add(); }'
+    torch_link tree/acme/libop.so op.o -Wl,--no-as-needed "${TORCH_LINK[@]}"; rm op.o""")
+    assert ids(check("pytorch", "tree/acme/libop.so", "--static")) == ["undefined-symbol"]
+    sh('helpers_of packages; wheel tree $ANY_PYTHON; "$PYTHON" -m zipfile -e ./*.whl tree')
+    assert ids(check("pytorch", "tree/acme/libop.so", "--static")) == ["framework-version-skew"]

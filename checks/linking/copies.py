@@ -58,7 +58,9 @@ def other_versions(case: Case, library: Library, miss: Miss) -> list[str]:
     for path in (*paths, *_around(case, library, miss.name)):
         named_alike = f"{os.path.basename(path)}.".startswith(f"{stem}.")
         if named_alike and os.path.basename(path) != miss.name and _is_usable(case, path):
-            found.setdefault(case.target.files.real(path), path)
+            real = case.target.files.real(path)
+            if found.get(real, stem).endswith(".so"):  # The linker's link tells no version.
+                found[real] = path
     return list(found.values())
 
 

@@ -15,7 +15,9 @@ from . import say
 from .aborts import read_abort
 from .backend import BACKEND
 
-_DEVICE_SYMBOL = re.compile(r"(?:\w+ for )?(?:c10|at)::(cuda|hip|xpu)::|aoti_torch_\w*?(cuda|xpu)")
+_DEVICE_SYMBOL = re.compile(
+    r"(?:\w+ for )?(?:c10|at)::(cuda|hip|xpu)::|(?:aoti_)?torch_\w*?(cuda|xpu)"
+)
 
 
 def for_load_crash(case: Case, library: Library, finding: Finding) -> Finding:

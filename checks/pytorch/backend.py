@@ -21,10 +21,12 @@ _OWN_LIBRARY = re.compile(
 )
 _DEVICE_LIBRARY = re.compile(r"lib(?:torch|c10)_(cuda|hip|xpu)(_\w+)?\.so$")
 _DEVICE_BUILDS = {"cuda": "CUDA", "hip": "ROCm", "xpu": "XPU"}
-# Plugins put kernels of their own in at::native.
+# Plugins put kernels of their own in at::native, and call functions of their own `torch_launch`.
 _OWN_SYMBOL = re.compile(
     r"(\w+ for )?(c10::|caffe2::|at::(?!native::)|torch::(jit|autograd|detail|Library)\b)"
     r"|aoti_torch_"
+    r"|torch_(library|list|string|dtype|tag|exception|generator|stream|c10)_\w+$"
+    r"|torch_(call_dispatcher|from_blob|parallel_for|get_(const|mutable)_data_ptr)$"
 )
 
 

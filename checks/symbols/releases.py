@@ -41,9 +41,7 @@ def under_one_release(
     for wanted, cause in causes.items():
         if cause and cause.id == _SKEW and scene.all_read:
             judged[wanted] = skew
-        elif _is_open(cause) and (
-            owner := _framework_with_namespace(scene, parse_symbol(wanted.name))
-        ):
+        elif _is_open(cause) and (owner := _likely_owner(scene, wanted)):
             evidence = (say("prebuilt-lacks", owner=owner.name),)
             guess = version_skew(scene, owner.name, evidence)._replace(confidence="likely")
             judged[wanted] = skew if skew and scene.all_read else guess
@@ -57,6 +55,17 @@ def _is_open(cause: Cause | None) -> bool:
         and cause.confidence != "confirmed"
         and not cause.holds_anywhere
     )
+
+
+def _likely_owner(scene: Scene, wanted: Import) -> Suspect | None:
+    """C has prefixes for namespaces. A released wheel did bind once, so there one is enough."""
+    prefix = re.match(rb"([a-z]+)_", wanted.name)
+    runtime = scene.case.runtime_of(scene.library)
+    if not (prefix and runtime and scene.is_prebuilt):
+        return _framework_with_namespace(scene, parse_symbol(wanted.name))
+    named_alike = re.compile(f"lib{prefix[1].decode()}[._]")
+    own = (each for each in scene.suspects if each.binary.path in runtime.libraries)
+    return next((each for each in own if named_alike.match(each.name)), None)
 
 
 def _framework_with_namespace(scene: Scene, name: CxxName) -> Suspect | None:
