@@ -62,6 +62,33 @@ def test_a_provider_may_bind_to_one_plugin_and_not_to_another(sh):
         assert [(each.path, each.subject) for each in findings] == [("./libb.so", "hook")]
 
 
+@pytest.mark.parametrize(
+    ("build", "lacks"),
+    [
+        ('lib libpart.so "$USES_DEP"; lib libop.so "$DEP" -Wl,--no-as-needed libpart.so "$HERE"', "libop.so is used and not linked"),
+        (
+            """lib deps/libdep.so "$DEP"; lib libpart.so "$USES_DEP" deps/libdep.so
+            lib libop.so '' -Wl,--no-as-needed libpart.so deps/libdep.so "$(runpath '$ORIGIN:$ORIGIN/deps')" """,
+            "libdep.so is not found",
+        ),
+        ("""lib libpart.so "$DEP"; lib libop.so "$USES_DEP" libpart.so "$HERE" """, None),
+    ],
+    ids=["symbol", "library", "nothing"],
+)  # fmt: skip
+def test_a_part_that_would_not_load_alone_is_remarked_on(sh, work, build, lacks):
+    sh(build)
+
+    def loads(name):
+        command = [sys.executable, "-c", f"import ctypes; ctypes.CDLL('./{name}')"]
+        return subprocess.run(command, capture_output=True, check=False).returncode == 0
+
+    assert (loads("libop.so"), loads("libpart.so")) == (True, lacks is None)
+    report = report_of("check", ".")
+    assert (report["verdict"], report["findings"]) == ("pass", [])
+    remarks = [each["reason"] for each in report["skipped"] if each["id"] == "judged-as-part"]
+    assert [each.partition(": ")[2] for each in remarks] == [f"libpart.so ({lacks})."] * bool(lacks)
+
+
 def test_files_alone_find_their_provider_in_another_folder(sh):
     sh("""lib lib/libdep.so "$DEP"; lib a/liba.so "$USES_DEP" lib/libdep.so
           lib b/libb.so "$USES_DEP" lib/libdep.so""")

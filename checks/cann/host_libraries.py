@@ -11,7 +11,7 @@ from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.findings import Finding, Fix, Outcome, Skip
 from opdoctor.diagnosis.inputs import Inputs, Library
 from opdoctor.formats.cxx_names import demangle
-from opdoctor.text import some
+from opdoctor.text import Text, sentences, some
 
 from ..linking.missing import check_missing_libraries
 from ..linking.versions import check_versions
@@ -40,7 +40,7 @@ def check_loading(case: Case) -> Iterator[Outcome]:
     toolkit = find_toolkit(case)
     for package in packages(case):
         if not is_destination(case):
-            yield Skip("runtime-not-found", "load", say("loading-not-checked"))
+            yield Skip("runtime-not-found", "load", _not_checked(package))
         elif toolkit and not toolkit.libraries:
             yield Skip(
                 "runtime-not-found", "load", say("toolkit-has-no-libraries", path=toolkit.root)
@@ -73,6 +73,16 @@ def check_string_abi(case: Case) -> Iterator[Finding]:
                 ),
                 confidence="confirmed" if find_toolkit(case) else "likely",
             )
+
+
+def _not_checked(package: Package) -> Text:
+    needs = [
+        say("needs-of-cann", name=library.name, needed=some(needed, 3))
+        for library in package.host_libraries
+        if library.elf and (needed := list(filter(BACKEND.provides, library.elf.needed)))
+    ]
+    listed = say("cannot-load-without", needs=needs) if needs else None
+    return sentences(say("loading-not-checked"), listed)
 
 
 def _distinct(package: Package) -> list[Library]:

@@ -88,6 +88,13 @@ def link_of(case: Case, library: Library) -> Link | None:
     return _links_by_library(case).get(library)
 
 
+def open_alone(case: Case, library: Library) -> Opening:
+    """On the target, with no repair, and without the library that needs it."""
+    assert library.elf is not None
+    host = _host_with_runtime(case, case.backend_of(library))
+    return host.fork().dlopen(library.elf, library.location)
+
+
 @fact
 def _links_by_library(case: Case) -> dict[Library, Link]:
     return {link.library: link for link in links(case)}

@@ -8,8 +8,9 @@ say = Catalogue(__file__)
 
 def _checks() -> list[Check]:
     from .imports import check_imports
+    from .parts import check_parts
 
-    return [Check("symbols", check_imports)]
+    return [Check("symbols", check_imports), Check("symbols", check_parts)]
 
 
 TOPIC = Topic(say, _checks)
