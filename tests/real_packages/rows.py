@@ -25,6 +25,7 @@ class Row:
     about: str = ""
     install: list = field(default_factory=list)
     wheel_for: dict = field(default_factory=dict)
+    with_dependencies: bool = False
     conda: list = field(default_factory=list)
     within: str = ""
     beside: list = field(default_factory=list)
@@ -57,7 +58,7 @@ class Row:
         if self.install:
             return self.install[0].replace("==", " ")
         info = next(_site(self.environment).glob(f"{self.module}-*-info"))
-        return f"{self.name} {info.stem.split('-')[1]}"
+        return " ".join(info.stem.split("-")[:2]).replace("_", "-")
 
 
 ROWS = {
@@ -98,8 +99,11 @@ def prepare(row):
 def _install_wheels(row):
     venv.create(row.environment, symlinks=True)
     site = _site(row.environment)
-    # Without dependencies, or pip would repair each mismatch, and fetch a CUDA build of torch.
-    options = ["--quiet", "--no-deps", "--no-compile", "--only-binary", ":all:", "--target", site]
+    options = ["--quiet", "--no-compile", "--only-binary", ":all:", "--target", site]
+    if (
+        not row.with_dependencies
+    ):  # pip would repair each mismatch, and fetch a CUDA build of torch.
+        options.append("--no-deps")
     options += [f"--{key}={value}" for key, value in row.wheel_for.items()]
     environ = {**os.environ, "PIP_ROOT_USER_ACTION": "ignore"}
     subprocess.run(

@@ -1,6 +1,7 @@
 """Score reports against the truth, by the rules of docs/real-packages.md."""
 
 import os
+import re
 from collections import Counter
 from typing import NamedTuple
 
@@ -23,6 +24,8 @@ class Score(NamedTuple):
     """`clean`, `named`, `hedged` (named in a warning), `miss` or `false alarm`."""
     shown: str
     false_alarms: list
+    remarked: list
+    """Libraries whose cause is named only among the steps that were skipped."""
     unexplained: list
 
 
@@ -33,7 +36,16 @@ def score(row, truth, report):
     sound = truth["libraries"].keys() - failing.keys()
     # A module for another NumPy or Python passes dlopen, and still does not work.
     blamed = {each["path"] for each in errors if each["id"] not in row.causes}
-    unexplained = [path for path in failing if not _is_explained(row, path, failing, findings)]
+    reported = {name for each in report["findings"] for name in _missing_in(each)}
+    others = [
+        path
+        for path in failing
+        if _missing_library(failing[path]) not in reported
+        and not _is_explained(row, path, failing, findings)
+    ]
+    skips = report.get("skipped", [])
+    remarked = [path for path in others if _is_remarked_on(path, failing[path], skips)]
+    unexplained = [path for path in others if path not in remarked]
     first = findings[0] if findings else None
     if report["verdict"] == "no report":
         outcome = "miss"
@@ -44,7 +56,7 @@ def score(row, truth, report):
     else:
         outcome = "miss"
     shown = f"{first['severity']} `{first['id']}`" if first else report["verdict"]
-    return Score(outcome, shown, sorted(blamed & sound), unexplained)
+    return Score(outcome, shown, sorted(blamed & sound), remarked, unexplained)
 
 
 def _is_the_cause(row, finding):
@@ -62,6 +74,24 @@ def _is_explained(row, path, failing, findings):
         for each in findings
         if each["id"] != BARE
     )
+
+
+def _is_remarked_on(path, failure, skips):
+    """By name, and with the library that the loader misses, a missing link, or another processor."""
+    cause = _missing_library(failure) or ("not linked" if "undefined symbol" in failure else "NPU")
+    return any(
+        os.path.basename(path) in each["reason"] and cause in each["reason"] for each in skips
+    )
+
+
+def _missing_in(finding):
+    more = re.findall("missing as well: (.*)", "\n".join(finding["evidence"]))
+    return [finding["subject"], *", ".join(more).split(", ")]
+
+
+def _missing_library(failure):
+    found = re.match(r"([^/\s]+): cannot open", failure)
+    return found and found[1]
 
 
 def print_scores(results):
@@ -101,6 +131,7 @@ def _counts(truth, scored):
         "Libraries that load": failures.count(None),
         "with a false error": len(scored.false_alarms),
         "Libraries that fail": len(failures) - failures.count(None),
+        "cause named only beside a skipped step": len(scored.remarked),
         "with no named cause": len(scored.unexplained),
     }
 
