@@ -24,6 +24,7 @@ using namespace acme;
 """
 BUILD = """
 build libacme.so provider.cpp -Wl,-soname,libacme.so
+build older.so older.cpp -Wl,-soname,libacme.so
 build plugin.so plugin.cpp -L. -lacme "$(runpath '$ORIGIN/../lib')"
 """
 
@@ -44,6 +45,8 @@ def with_shared_provider(folder: Path) -> Iterator[Comparison]:
     signatures = [SIGNATURE.format(index) for index in range(FUNCTIONS)]
     definitions = "".join(f"{each} {{ return {{}}; }}\n" for each in signatures)
     (folder / "provider.cpp").write_text(f"{HEADER}namespace acme {{ {definitions} }}")
+    older = definitions.replace("<float>", "<double>", 5).replace(" kernel1", " former1", 11)
+    (folder / "older.cpp").write_text(f"{HEADER}namespace acme {{ {older} }}")
     declarations = "".join(f"{each};\n" for each in signatures)
     calls = "".join(f"text << kernel{index}(x, a);\n" for index in range(CALLED))
     (folder / "plugin.cpp").write_text(
@@ -53,11 +56,12 @@ def with_shared_provider(folder: Path) -> Iterator[Comparison]:
     )
     GalleryCase("common", {"healthy": BUILD}).build("healthy", folder, folder.parent)
 
-    def build_folder(count: int) -> list[str]:
+    def build_folder(count: int, provider: str | None = "libacme.so") -> list[str]:
         """As CMake leaves it: a folder for each target."""
-        top = folder / str(count)
+        top = folder / f"{count}-{provider}"
         (top / "lib").mkdir(parents=True)
-        shutil.copy(folder / "libacme.so", top / "lib")
+        if provider:
+            shutil.copy(folder / provider, top / "lib/libacme.so")
         for index in range(count):
             (top / f"op{index}").mkdir()
             shutil.copy(folder / "plugin.so", top / f"op{index}/libop{index}.so")
@@ -68,6 +72,9 @@ def with_shared_provider(folder: Path) -> Iterator[Comparison]:
         "`check --static`: 100 C++ plugins with a shared provider", hundred, "one", one, 10
     )
     yield Comparison("`check --static`: 1,000 of them", thousand, "100", hundred, 10)
+    for provider, fault in (("older.so", "of another release"), (None, "missing")):
+        title = f"`check --static`: 100 of them, the provider {fault}"
+        yield Comparison(title, build_folder(100, provider), "one", build_folder(1, provider), 10)
 
 
 def torch_plugins(folder: Path, python: Path) -> Iterator[Comparison]:

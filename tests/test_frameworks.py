@@ -278,6 +278,8 @@ def test_a_c_prefix_is_the_frameworks_only_in_a_released_wheel(sh):
     sh("""helpers_of pytorch; helpers_of packages
     object op.o 'extern "C" int torch_launch_add(); int op() { return torch_launch_add(); }'
     torch_link tree/acme/libop.so op.o -Wl,--no-as-needed "${TORCH_LINK[@]}"; rm op.o""")
-    assert ids(check("pytorch", "tree/acme/libop.so", "--static")) == ["undefined-symbol"]
+    assert ids(check("pytorch", "tree/acme/libop.so", "--static"), "error") == ["undefined-symbol"]
     sh('helpers_of packages; wheel tree $ANY_PYTHON; "$PYTHON" -m zipfile -e ./*.whl tree')
-    assert ids(check("pytorch", "tree/acme/libop.so", "--static")) == ["framework-version-skew"]
+    assert ids(check("pytorch", "tree/acme/libop.so", "--static"), "error") == [
+        "framework-version-skew"
+    ]

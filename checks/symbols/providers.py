@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from opdoctor.diagnosis.findings import Fix
 from opdoctor.formats.binary import Binary, Import
@@ -120,6 +121,7 @@ def known_provider(scene: Scene, name: CxxName) -> Cause | None:
     )
 
 
+@lru_cache(maxsize=4096)
 def provider_by_name(symbol: str) -> dict[str, str] | None:
     entries: list[dict[str, str]] = say.tables["providers"]
     return next((entry for entry in entries if re.match(entry["symbols"], symbol)), None)

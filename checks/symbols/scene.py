@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from typing import Literal, NamedTuple
 
@@ -66,10 +66,11 @@ class Scene:
     def suspects(self) -> list[Suspect]:
         found = [Suspect(self.importer, "importer")]
         found += [Suspect(binary, "linked") for binary in self.linked]
-        seen = {os.path.realpath(suspect.binary.path) for suspect in found}
+        real = _resolver(self.case)
+        seen = {real(suspect.binary.path) for suspect in found}
         for path in self._other_files():
-            if (real := os.path.realpath(path)) not in seen:
-                seen.add(real)
+            if real(path) not in seen:
+                seen.add(real(path))
                 found += self._open(path)
         return found
 
@@ -103,11 +104,12 @@ class Scene:
         return self._frameworks[path]
 
     def _is_installed_apart(self, suspect: Suspect) -> bool:
-        path, runtime = os.path.realpath(suspect.binary.path), self.case.runtime_of(self.library)
-        if runtime and path in map(os.path.realpath, runtime.libraries):
+        real = _resolver(self.case)
+        path, runtime = real(suspect.binary.path), self.case.runtime_of(self.library)
+        if runtime and path in map(real, runtime.libraries):
             return True
         python = self.case.target.python
-        for site in map(os.path.realpath, python.search_path if python else ()):
+        for site in map(real, python.search_path if python else ()):
             if path.startswith(site + os.sep) and site.endswith("-packages"):
                 return suspect.role != "importer"
         return self.is_system(suspect)
@@ -179,8 +181,14 @@ class Scene:
                 [item.name for item in importer.definitions_containing(b"") if item.strong]
             )
         else:
-            names = filter(importer.symbols.is_strong, importer.symbols.exported_names())
+            names = importer.symbols.exported_names(only_strong=True)
         return list(islice((name for name in names if name not in _LINKER_SYMBOLS), 30))
+
+
+@fact
+def _resolver(case: Case) -> Callable[[str], str]:
+    """The scenes of a folder all ask about the same files."""
+    return cache(os.path.realpath)
 
 
 @fact

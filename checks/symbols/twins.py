@@ -53,8 +53,9 @@ class Twin(NamedTuple):
 def find_twins(scene: Scene, symbol: bytes) -> list[Twin]:
     wanted, twins = parse_symbol(symbol), []
     for suspect in filter(_is_worth_searching, scene.suspects):
-        searches = _framework_searches(scene.case) if scene.is_framework(suspect) else {}
-        if (key := (suspect.binary.path, symbol)) not in searches:
+        is_framework = scene.is_framework(suspect)
+        searches = _shared_searches(scene.case) if is_framework or suspect.role == "linked" else {}
+        if (key := (suspect.binary.path, is_framework, symbol)) not in searches:
             searches[key] = _candidates(scene, suspect, symbol, wanted)
         for definition in searches[key]:
             ours, theirs = parse_pair(symbol, definition.name)
@@ -113,8 +114,8 @@ def confirmed(suspect: Suspect, candidates: Iterable[Definition]) -> Iterator[De
 
 
 @fact
-def _framework_searches(case: Case) -> dict[tuple[str, bytes], list[Definition]]:
-    """The libraries of one wheel lack the same names, and each search is a pass over a table."""
+def _shared_searches(case: Case) -> dict[tuple[str, bool, bytes], list[Definition]]:
+    """The libraries of one build lack the same names, and each search is a pass over a table."""
     return {}
 
 

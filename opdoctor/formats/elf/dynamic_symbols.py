@@ -178,11 +178,13 @@ class DynamicSymbols:
         hits = strings_containing(image.data, image.strings_start, end, fragment)
         return (name for _, name in hits)
 
-    def exported_names(self) -> Iterator[bytes]:
+    def exported_names(self, *, only_strong: bool = False) -> Iterator[bytes]:
         names = Strings(self._data, self._strings)
         with suppress(MalformedError), bounds_checked():
             for slot in range(1, self._count()):
                 name, info, section, value = self._entry(slot)
+                if only_strong and info >> 4 != STB_GLOBAL:
+                    continue
                 if section and info in _DEFINING and (value or _may_be_zero(info, section)):
                     yield names[name]
 

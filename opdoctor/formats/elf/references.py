@@ -26,7 +26,7 @@ _X86_STUB_PREFIXES = (2, 3, 6, 7)  # the jump's opcode, after an optional endbr6
 
 def referring_line(image: ElfImage, wanted: Import) -> tuple[str, int] | None:
     """The first use of the import, else its declaration."""
-    if not image.symbol_table.source_files and image.data.rfind(b".debug_line\0") < 0:
+    if ".debug_line" not in image.sections:
         return None
     from elftools.elf.elffile import ELFFile
 
