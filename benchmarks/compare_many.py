@@ -74,7 +74,8 @@ def with_shared_provider(folder: Path) -> Iterator[Comparison]:
     yield Comparison("`check --static`: 1,000 of them", thousand, "100", hundred, 10)
     for provider, fault in (("older.so", "of another release"), (None, "missing")):
         title = f"`check --static`: 100 of them, the provider {fault}"
-        yield Comparison(title, build_folder(100, provider), "one", build_folder(1, provider), 10)
+        hundred, one = build_folder(100, provider), build_folder(1, provider)
+        yield Comparison(title, hundred, "one", one, 10, status=1)
 
 
 def torch_plugins(folder: Path, python: Path) -> Iterator[Comparison]:
