@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -16,6 +17,10 @@ TOOLS = ("cc", "c++", "clang", "ld.lld", "musl-gcc", "patchelf", "readelf")
 
 
 def pytest_sessionstart(session):
+    # In the background or under nohup these are ignored. A child inherits that, but no handler.
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
     if missing := [tool for tool in TOOLS if not shutil.which(tool)]:
         pytest.exit(f"The tests need {', '.join(missing)}; scripts/test installs them.", 1)
 

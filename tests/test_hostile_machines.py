@@ -198,8 +198,7 @@ def test_closed_streams_change_no_exit_status(work):
 )
 def test_a_signal_takes_the_probes_and_their_children_along(sh, work, leftovers, number, copies):
     sh(f"{HANGS}; for n in $(seq 2 {copies}); do cp libop.so libop$n.so; done")
-    # A job in the background of a script starts with SIGINT ignored.
-    command = ["env", "--default-signal", *COMMAND, "check", "."]
+    command = [*COMMAND, "check", "."]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
         while not (work / "started").exists():
             assert child.poll() is None
