@@ -44,6 +44,18 @@ def test_an_init_file_as_people_save_it(start, sh, work):
 
 
 @pytest.mark.parametrize(
+    "code",
+    ["total = 1" + " + 1" * 600, "total = 1" + " + 1" * 400_000, 'pattern = "\\d"'],
+    ids=["long", "endless", "escape"],
+)
+def test_an_init_file_that_troubles_pythons_parser(code, sh, work):
+    sh("helpers_of packages; project .")
+    (work / "acme/__init__.py").write_text(code)
+    done = opdoctor("check", "acme", "--static", environ={"PYTHONWARNINGS": "default"})
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(
     ("code", "found"),
     [
         ("try:\n  from . import native\nexcept ImportError:\n  pass", []),

@@ -14,6 +14,7 @@ from opdoctor.diagnosis.findings import Confidence, Finding, Fix
 from opdoctor.diagnosis.packages import PROJECT_FILES, Package, folders_of
 from opdoctor.formats.files import matching
 from opdoctor.formats.identify import LIBRARY_NAME
+from opdoctor.formats.python_syntax import parse_source
 from opdoctor.probe.children import Run
 from opdoctor.text import Text, shell_line, some
 
@@ -114,11 +115,12 @@ def _absent_by_error(run: Run, root: str, top: str) -> str | None:
 def _absent_by_source(folder: str) -> str | None:
     """Only imports at the top level: any other may be optional."""
     try:
-        tree = ast.parse(Path(folder, "__init__.py").read_bytes())
+        tree = parse_source(Path(folder, "__init__.py").read_bytes())
+        code = ast.unparse(tree)
     except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
         return None
     # Code that makes modules at run time can make any name appear.
-    if re.search(r"sys\.modules|__path__|__getattr__|meta_path", ast.unparse(tree)):
+    if re.search(r"sys\.modules|__path__|__getattr__|meta_path", code):
         return None
     names = _submodules_imported(tree, os.path.basename(folder))
     return next((name for name in names if not _has_module(folder, name)), None)

@@ -11,6 +11,7 @@ from opdoctor.diagnosis.case import Case, fact
 from opdoctor.diagnosis.inputs import Library
 from opdoctor.diagnosis.packages import Package
 from opdoctor.formats.files import decoded
+from opdoctor.formats.python_syntax import parse_source
 
 from ..linking.copies import files_below
 from . import say
@@ -55,7 +56,7 @@ def _tried(case: Case, package: Package, pattern: str) -> Iterator[str]:
 def _guarded(case: Case, source: str) -> list[str]:
     """The statements of each `try` that has a handler which does not raise."""
     with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
-        blocks = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Try))
+        blocks = (node for node in ast.walk(parse_source(source)) if isinstance(node, ast.Try))
         forgiving = (each for each in blocks if not all(map(_raises, each.handlers)))
         return [ast.unparse(statement) for block in forgiving for statement in block.body]
     return []

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 import os
-import warnings
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from opdoctor.diagnosis.case import Case, fact
+from opdoctor.formats.python_syntax import parse_source
 
 _LARGEST = 2 << 20
 _LONGEST_ALIAS_CHAIN = 8
@@ -131,9 +131,7 @@ def _read(case: Case, path: str) -> Script | None:
     try:
         if not os.path.isfile(path) or os.path.getsize(path) > _LARGEST:
             return None
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return Script(path, ast.parse(Path(path).read_bytes()))
+        return Script(path, parse_source(Path(path).read_bytes()))
     except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
         return None
 

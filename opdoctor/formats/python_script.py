@@ -11,7 +11,6 @@ import codecs
 import os
 import re
 import sys
-import warnings
 from collections import ChainMap
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, suppress
@@ -20,6 +19,7 @@ from typing import Any, Literal
 
 from .python_expressions import Expressions, declare_outer
 from .python_library import combine
+from .python_syntax import parse_source
 from .python_values import (
     UNKNOWN,
     Doubt,
@@ -74,9 +74,7 @@ def _parse(path: str) -> ast.Module:
     if source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise ScriptError("utf16")
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            tree = ast.parse(source)
+        tree = parse_source(source)
         if not _CODING_LINE.match(source):
             source.decode()  # Unlike Python itself, `ast` lets any bytes pass in a comment.
     except UnicodeDecodeError as error:
