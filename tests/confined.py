@@ -9,9 +9,9 @@ import json
 import mmap
 import os
 import platform
-import shutil  # noqa: F401  It and the next three decide at import which system this is.
+import shutil
 import signal
-import subprocess  # noqa: F401
+import subprocess  # noqa: F401  It and threading decide at import which system this is.
 import sys
 import tempfile
 import threading  # noqa: F401
@@ -84,6 +84,7 @@ def take_unix_away():
         madvise = property()
 
     mmap.mmap = PlainMap
+    shutil._use_fd_functions, shutil._rmtree_impl = False, shutil._rmtree_unsafe  # As on Windows.
     platform.system, platform.machine = lambda: "Windows", lambda: "AMD64"
     sys.modules.update(dict.fromkeys(UNIX_MODULES))
     for module, names in UNIX_NAMES.items():

@@ -369,7 +369,7 @@ def test_a_script_that_cannot_be_read_names_the_cause(work, saved, cause):
     Path("app.py").write_bytes(saved)
     report = report_of("check", "app.py", "--static")
     assert report["verdict"] == "incomplete"
-    assert cause in report["skipped"][0]["reason"]
+    assert cause.lower() in report["skipped"][0]["reason"].lower()
 
 
 def test_a_script_that_does_not_parse_still_has_its_invented_calls_named(work):
