@@ -20,9 +20,10 @@ SECONDS = 60
 MOST_MEMORY = 1 << 30
 
 
-def grow(path, is_folder):
+def grow(path, _):
     """Its own content, then a hole larger than the memory."""
-    path.write_bytes(b"" if is_folder else path.with_name(".aside").read_bytes())
+    aside = path.with_name(".aside")
+    path.write_bytes(aside.read_bytes() if aside.is_file() else b"")
     os.truncate(path, MOST_MEMORY + 1)
 
 

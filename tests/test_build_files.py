@@ -70,6 +70,7 @@ def test_nothing_in_a_build_file_is_run(work):
         ("build.sh", 'F=( $(python -c "print(f())") )\nS="a.cc"\n${CXX:-g++} -c $S ${F[@]}', f"c++ -c a.cc {COMPUTED}"),
         ("build.ninja", "cxx = c++\nrule cc\n  command = $cxx $f -c $in -o $out\nbuild a.o: cc a.cc\n  f = -g", "c++ -g -c a.cc -o a.o"),
         ("CMakeLists.txt", "set(CMAKE_CXX_STANDARD 14)\nset(S a.cc)\nadd_library(op SHARED ${S})\ntarget_link_libraries(op PRIVATE m)", f"c++ {COMPUTED} -std=c++14 -shared -o libop.so a.cc -lm"),
+        ("compile_commands.json", '[{"directory": 99999999999, "command": "cc -c a.c"}]', "cc -c a.c"),
         ("compile_commands.json", '[{"directory": "/", "arguments": ["cc", "-c", "a.c"]}]', "cc -c a.c"),
     ],
 )  # fmt: skip

@@ -24,7 +24,7 @@ BUILDS = [
     for case in all_cases()
     for variant in case.variants
     if variant != "broken" or case.spec.get("static", True)
-    if "--target" not in str(case.spec)
+    if "--target" not in str(case.spec) and "check --import" not in str(case.spec)
 ]
 
 

@@ -24,13 +24,15 @@ def check_emptied(case: Case) -> Iterator[Finding]:
     for package in () if case.target.runs_code else case.inputs.packages:
         if any(package.holds(each.location) for each in case.inputs.libraries):
             continue
-        wheel = _installed_by_pip(case, os.path.join(package.folder, "__init__.py"))
+        wheel = _wheel_holding(os.path.join(package.folder, "__init__.py"))
         gone = [path for path in _removed(wheel) if package.holds(path)] if wheel else []
         if wheel and gone:
             name = os.path.basename(gone[0])
             message = say("not-built", name=wheel.name, module=name)
             evidence = (say("was-removed", wheel=wheel.label, paths=some(gone)),)
-            fix = _reinstall(case, wheel, "fix-reinstall")
+            fix = Fix(say("fix-full-wheel", name=wheel.name))
+            if _is_on_path(case, wheel):
+                fix = _reinstall(case, wheel, "fix-reinstall")
             finding = Finding("extension-not-built", "load", message, fix, name, package.path)
             yield replace(finding, evidence=evidence, severity="warning", confidence="likely")
 
@@ -40,8 +42,8 @@ def advise_reinstalling(case: Case, finding: Finding) -> Finding:
     if finding.id not in rules or finding.severity == "note":
         return finding
     library = next((each for each in case.inputs.libraries if each.path == finding.path), None)
-    wheel = _installed_by_pip(case, library.location) if library else None
-    if wheel is None:
+    wheel = _wheel_holding(library.location) if library and case.target.python else None
+    if wheel is None or not _is_on_path(case, wheel):
         return finding
     if finding.id in _FOR_ANOTHER_MACHINE:
         if not _is_foreign(case, wheel):
@@ -57,13 +59,14 @@ def advise_reinstalling(case: Case, finding: Finding) -> Finding:
     return finding
 
 
-def _installed_by_pip(case: Case, path: str) -> Distribution | None:
-    python = case.target.python
-    wheel = distribution_holding(path) if python else None
-    if not (python and wheel and wheel.is_prebuilt) or "conda" in wheel.text("INSTALLER"):
-        return None
-    is_on_path = os.path.realpath(wheel.root) in map(os.path.realpath, python.search_path)
-    return wheel if is_on_path else None
+def _wheel_holding(path: str) -> Distribution | None:
+    wheel = distribution_holding(path)
+    return wheel if wheel and wheel.is_prebuilt and "conda" not in wheel.text("INSTALLER") else None
+
+
+def _is_on_path(case: Case, wheel: Distribution) -> bool:
+    folders = case.target.python.search_path if case.target.python else ()
+    return os.path.realpath(wheel.root) in map(os.path.realpath, folders)
 
 
 def _is_foreign(case: Case, wheel: Distribution) -> bool:

@@ -54,7 +54,7 @@ def _in_database(path: str, text: str) -> Iterator[Command]:
     )
     try:
         for entry in json.loads(text):
-            line, folder = next(lines, 1), entry.get("directory", "")
+            line, folder = next(lines, 1), str(entry.get("directory", ""))
             folder = folder if os.path.isdir(folder) else os.path.dirname(path)
             if "arguments" not in entry:
                 yield from commands_in_line(path, line, entry["command"], folder)
