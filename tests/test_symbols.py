@@ -165,3 +165,11 @@ def test_a_missing_function_of_an_absent_framework_is_not_the_plugins_own(sh):
       template <> Box<int>::Box() { check(); } int helper() { return 1; } }' gone/libc10.so
     rm -r gone""")
     assert ids(report_of("check", "libop.so", "--static"), "error") == []
+
+
+def test_the_launch_stubs_of_an_ascend_kernel_are_one_missing_library(sh):
+    names = ("rtSetupArgument", "rtConfigureCall", "rtLaunch", "rtFunctionRegister")
+    code = "".join(f"int {name}(); void* use_{name} = {name};" for name in names)
+    sh(f"lib libop.so '{code}'")
+    (finding,) = report_of("check", "libop.so", "--static")["findings"]
+    assert (finding["id"], "-lruntime" in finding["fix"]["text"]) == ("missing-link-library", True)
