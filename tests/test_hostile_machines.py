@@ -21,7 +21,7 @@ COMMAND = [sys.executable, "-m", "opdoctor"]
 UNPRIVILEGED = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.geteuid() == 0)
 QUICK_CASES = """
 cann/onnx-other-opset dependencies/copy-nearby packages/source-tree-first
-scripts/source-not-in-makefile
+packages/bundled-library-removed scripts/source-not-in-makefile
 """
 HANGS = r"""lib libop.so '__attribute__((constructor)) void f(void) {
     fork(); close(creat("started", 0600)); for (;;) sleep(1); }' -include unistd.h -include fcntl.h"""

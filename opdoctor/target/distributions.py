@@ -77,12 +77,10 @@ class Distribution:
         return tuple(name for name in public if canonical_name(name) == self.name) or public
 
     def _declared(self, field: str) -> list[str]:
-        from importlib.metadata import PathDistribution
+        from email.parser import HeaderParser
 
-        try:
-            return PathDistribution(Path(self.info)).metadata.get_all(field) or []
-        except (ValueError, TypeError, OSError):  # Undecodable or absent.
-            return []
+        values = HeaderParser().parsestr(self.text("METADATA")).get_all(field, [])
+        return [" ".join(value.split()) for value in values]
 
 
 def is_public_module(name: str) -> bool:
