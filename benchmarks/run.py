@@ -18,8 +18,8 @@ from pathlib import Path
 import psutil
 from comparison import OPDOCTOR, Comparison
 
-FEWEST_RUNS, MOST_RUNS = 2, 7
-ENOUGH_SECONDS = 3
+FEWEST_RUNS, USUAL_RUNS = 2, 7
+ENOUGH_SECONDS, MOST_SECONDS = 3, 30
 MEGABYTE = 1e6
 
 Clock = Callable[[], float]
@@ -42,10 +42,10 @@ def best_times(each: Comparison, clock: Clock) -> tuple[float, float]:
     """Alternating, so that a change in the machine's load falls on both."""
     ours: list[float] = []
     peers: list[float] = []
-    for count in range(1, MOST_RUNS + 1):
+    while len(ours) < USUAL_RUNS or sum(ours + peers) < MOST_SECONDS:
         ours.append(seconds(each.ours, each.status, clock))
         peers.append(seconds(each.peer, each.status if each.peer[0] == OPDOCTOR else 0, clock))
-        is_enough = count >= FEWEST_RUNS and sum(ours + peers) > ENOUGH_SECONDS
+        is_enough = len(ours) >= FEWEST_RUNS and sum(ours + peers) > ENOUGH_SECONDS
         if is_enough and min(ours) <= each.most_ratio * min(peers):
             break
     return min(ours), min(peers)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from itertools import islice
 from typing import NamedTuple
 
+from opdoctor.diagnosis.case import Case, fact
+from opdoctor.formats.binary import Definition
 from opdoctor.formats.cxx_names import CxxName, length_prefixed, parse_symbol
 
 from .scene import Scene, Suspect
@@ -28,16 +31,24 @@ def relatives(scene: Scene, suspect: Suspect, name: CxxName) -> Relatives:
         return Relatives([], [], False)
     # Template arguments stand between the identifiers of a mangled name.
     mark = b"".join(map(length_prefixed, scope[-1:] if name.is_template else scope[-2:]))
-    if (members := scene.members.get(key := (suspect.binary.path, scope, mark))) is None:
+    known = _members_of_providers(scene.case) if suspect.role == "linked" else scene.members
+    key = (suspect.binary.path, scene.is_framework(suspect), scope, mark)
+    if (members := known.get(key)) is None:
         found = definitions_with(scene, suspect, length_prefixed(scope[-1]))
         likely = islice((entry for entry in found if mark in entry.name[:200]), _MOST_READ)
         pairs = ((entry, parse_symbol(entry.name)) for entry in confirmed(suspect, likely))
-        members = scene.members[key] = [pair for pair in pairs if _scope(pair[1]) == scope]
+        members = known[key] = [pair for pair in pairs if _scope(pair[1]) == scope]
     return Relatives(
         [other.text for _, other in members],
         [other.text for entry, other in members if entry.strong],
         any(map(_shows_a_class, (name, *(other for _, other in members)))),
     )
+
+
+@fact
+def _members_of_providers(case: Case) -> dict[Hashable, list[tuple[Definition, CxxName]]]:
+    """The libraries of one build ask a provider about the same scopes."""
+    return {}
 
 
 def _scope(name: CxxName) -> tuple[str, ...]:

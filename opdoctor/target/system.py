@@ -6,6 +6,7 @@ import os
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Literal
 
 from ..formats.elf import ElfImage
@@ -143,9 +144,8 @@ def find_system(files: Files, host: ElfImage | None) -> System | None:
     """From the host's own loader, else from the one that the target's shell uses."""
     programs = (host, files.image(files.at("/bin/sh")))
     loaders = [files.at(path) for program in programs if program and (path := program.interpreter)]
-    for pattern in _LOADERS if files.sysroot else ():
-        loaders += matching(files.sysroot, pattern)
-    for loader in loaders:
+    usual = (path for each in _LOADERS if files.sysroot for path in matching(files.sysroot, each))
+    for loader in chain(loaders, usual):
         if image := files.image(loader):
             return System(files, image.machine, _flavour(os.path.basename(loader)), loader)
     return None
