@@ -32,7 +32,7 @@ def relatives(scene: Scene, suspect: Suspect, name: CxxName) -> Relatives:
     # Template arguments stand between the identifiers of a mangled name.
     mark = b"".join(map(length_prefixed, scope[-1:] if name.is_template else scope[-2:]))
     known = _members_of_providers(scene.case) if suspect.role == "linked" else scene.members
-    key = (suspect.binary.path, scene.is_framework(suspect), scope, mark)
+    key = (suspect.binary, scene.is_framework(suspect), scope, mark)
     if (members := known.get(key)) is None:
         found = definitions_with(scene, suspect, length_prefixed(scope[-1]))
         likely = islice((entry for entry in found if mark in entry.name[:200]), _MOST_READ)

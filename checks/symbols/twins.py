@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Literal, NamedTuple, get_args
 
 from opdoctor.diagnosis.case import Case, fact
-from opdoctor.formats.binary import Definition
+from opdoctor.formats.binary import Binary, Definition
 from opdoctor.formats.cxx_names import (
     CxxName,
     length_prefixed,
@@ -55,7 +55,7 @@ def find_twins(scene: Scene, symbol: bytes) -> list[Twin]:
     for suspect in filter(_is_worth_searching, scene.suspects):
         is_framework = scene.is_framework(suspect)
         searches = _shared_searches(scene.case) if is_framework or suspect.role == "linked" else {}
-        if (key := (suspect.binary.path, is_framework, symbol)) not in searches:
+        if (key := (suspect.binary, is_framework, symbol)) not in searches:
             searches[key] = _candidates(scene, suspect, symbol, wanted)
         for definition in searches[key]:
             ours, theirs = parse_pair(symbol, definition.name)
@@ -114,7 +114,7 @@ def confirmed(suspect: Suspect, candidates: Iterable[Definition]) -> Iterator[De
 
 
 @fact
-def _shared_searches(case: Case) -> dict[tuple[str, bool, bytes], list[Definition]]:
+def _shared_searches(case: Case) -> dict[tuple[Binary, bool, bytes], list[Definition]]:
     """The libraries of one build lack the same names, and each search is a pass over a table."""
     return {}
 
