@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple, Protocol
 
 
@@ -21,7 +21,7 @@ class Definition(NamedTuple):
     """Global and not weak, so neither an inline function nor a template copied from a header."""
 
 
-class Binary(Protocol):
+class Binary(Hashable, Protocol):
     """A library, an object or an archive. Names are spelt as in ELF on every platform."""
 
     path: str
