@@ -31,7 +31,7 @@ def check_emptied(case: Case) -> Iterator[Finding]:
             message = say("not-built", name=wheel.name, module=name)
             evidence = (say("was-removed", wheel=wheel.label, paths=some(gone)),)
             fix = Fix(say("fix-full-wheel", name=wheel.name))
-            if _is_on_path(case, wheel):
+            if case.target.python and case.target.python.searches(wheel.root):
                 fix = _reinstall(case, wheel, "fix-reinstall")
             finding = Finding("extension-not-built", "load", message, fix, name, package.path)
             yield replace(finding, evidence=evidence, severity="warning", confidence="likely")
@@ -42,8 +42,9 @@ def advise_reinstalling(case: Case, finding: Finding) -> Finding:
     if finding.id not in rules or finding.severity == "note":
         return finding
     library = next((each for each in case.inputs.libraries if each.path == finding.path), None)
-    wheel = _wheel_holding(library.location) if library and case.target.python else None
-    if wheel is None or not _is_on_path(case, wheel):
+    python = case.target.python
+    wheel = _wheel_holding(library.location) if library and python else None
+    if not (python and wheel and python.searches(wheel.root)):
         return finding
     if finding.id in _FOR_ANOTHER_MACHINE:
         if not _is_foreign(case, wheel):
@@ -62,11 +63,6 @@ def advise_reinstalling(case: Case, finding: Finding) -> Finding:
 def _wheel_holding(path: str) -> Distribution | None:
     wheel = distribution_holding(path)
     return wheel if wheel and wheel.is_prebuilt and "conda" not in wheel.text("INSTALLER") else None
-
-
-def _is_on_path(case: Case, wheel: Distribution) -> bool:
-    folders = case.target.python.search_path if case.target.python else ()
-    return os.path.realpath(wheel.root) in map(os.path.realpath, folders)
 
 
 def _is_foreign(case: Case, wheel: Distribution) -> bool:

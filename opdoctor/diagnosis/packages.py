@@ -31,8 +31,7 @@ class Package(NamedTuple):
         return Path(os.path.normpath(location)).is_relative_to(self.folder)
 
     def is_installed_in(self, python: Python | None) -> bool:
-        folders = python.search_path if python else ()
-        return os.path.realpath(self.root) in map(os.path.realpath, folders)
+        return python is not None and python.searches(self.root)
 
 
 def package_at(path: str) -> Package | None:

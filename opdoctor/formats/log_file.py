@@ -36,8 +36,9 @@ def read_stream(stream: BinaryIO, name: str) -> str:
     readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
     # A few characters score by chance: accents as GBK, and a Chinese name as Latin-1.
     best = min(readings, key=lambda each: min(map(_ENCODINGS.index, each.could_be_from_charset)))
+    text = str(best)
     # Beside line feeds, a carriage return redraws a progress bar and ends no line.
-    return text if "\n" in (text := str(best)) else text.replace("\r", "\n")
+    return text if "\n" in text else text.replace("\r", "\n")
 
 
 def _open_pipe(path: str, flags: int) -> int:

@@ -33,6 +33,9 @@ class Python:
     def release(self) -> str:
         return ".".join(map(str, self.version[:2]))
 
+    def searches(self, folder: str) -> bool:
+        return os.path.realpath(folder) in map(os.path.realpath, self.search_path)
+
     def find(self, pattern: str) -> list[str]:
         """The matches in the first folder of the search path that has any."""
         matches = (matching(folder, pattern) for folder in self.search_path)

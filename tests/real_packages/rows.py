@@ -100,9 +100,8 @@ def _install_wheels(row):
     venv.create(row.environment, symlinks=True)
     site = _site(row.environment)
     options = ["--quiet", "--no-compile", "--only-binary", ":all:", "--target", site]
-    if (
-        not row.with_dependencies
-    ):  # pip would repair each mismatch, and fetch a CUDA build of torch.
+    if not row.with_dependencies:
+        # Else pip would repair each mismatch, and fetch a CUDA build of torch.
         options.append("--no-deps")
     options += [f"--{key}={value}" for key, value in row.wheel_for.items()]
     environ = {**os.environ, "PIP_ROOT_USER_ACTION": "ignore"}
