@@ -22,7 +22,7 @@ _LIST_SEPARATORS = {"en": ", ", "zh": "、"}
 _LONGEST_PARAMETER = 1200
 _Cut = Callable[[str, int], str]
 # Controls, direction overrides, and the surrogates that stand for undecodable bytes.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Text(str):
@@ -69,7 +69,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def printable(text: str) -> str:
     """Spell out the characters that a terminal would act on."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+    return UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def some(items: Iterable[object], most: int = 6) -> Text:
@@ -89,7 +89,7 @@ def sentences(*parts: Text | None) -> Text:
 
 def shell_word(word: str) -> str:
     """Quote for a suggested command, keeping it on one printable line."""
-    if not _UNPRINTABLE.search(word):
+    if not UNPRINTABLE.search(word):
         return shlex.quote(word)
     raw = word.encode(errors="surrogateescape")
     # The rest stays legible, so that a private name in it is still recognised.

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from ..diagnosis.actions import Action, Install, Rebuild, SetRpath, SetVariable
 from ..diagnosis.case import Case
 from ..diagnosis.findings import Fix
+from ..shells import POSIX
 from ..target.ownership import is_installed_file
-from ..text import Text, prepending, shell_line, shell_word
+from ..text import Text, shell_line
 
 
 class Step(NamedTuple):
@@ -25,11 +26,12 @@ def steps_of(case: Case | None, fix: Fix, installs: Sequence[Install]) -> Iterat
     if case and case.target.is_image and fix.symptoms:
         return  # The paths are this machine's, not the target's.
     variables = [each for each in fix.actions if isinstance(each, SetVariable)]
-    if assignments := [_assignment(each) for each in variables if each.value is not None]:
-        yield Step("export " + " ".join(assignments), tuple(variables))
+    shell = case.target.shell if case else POSIX
+    if settings := [(x.name, x.value, x.prepends) for x in variables if x.value is not None]:
+        yield Step(shell.export(settings), tuple(variables))
     for action in fix.actions:
         if isinstance(action, SetVariable) and action.value is None:
-            yield Step(shell_line(["unset", action.name]))
+            yield Step(shell.unset(action.name))
         elif isinstance(action, Rebuild) and action.command:
             yield Step(action.command)
         elif isinstance(action, SetRpath) and case and _can_patch(case, action.path):
@@ -44,11 +46,6 @@ def steps_of(case: Case | None, fix: Fix, installs: Sequence[Install]) -> Iterat
 def patchelf(action: SetRpath) -> list[str]:
     force = ["--force-rpath"] * action.is_inherited
     return ["patchelf", *force, "--set-rpath", action.rpath, action.path]
-
-
-def _assignment(action: SetVariable) -> str:
-    name, value = action.name, action.value or ""
-    return prepending(name, value) if action.prepends else f"{name}={shell_word(value)}"
 
 
 def _can_patch(case: Case, path: str) -> bool:

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..formats.files import matching
+from ..formats.files import matching, slashed
 from .files import Files
 
 QUESTION = (
@@ -19,6 +19,11 @@ QUESTION = (
     "print('\\n' + json.dumps([sys.executable, list(sys.version_info[:3]), sys.path]))"
 )
 _SECONDS_TO_ANSWER = 30
+_ACTIVATED = (
+    {"VIRTUAL_ENV": r"\Scripts\python.exe", "CONDA_PREFIX": r"\python.exe"}
+    if os.name == "nt"
+    else {"VIRTUAL_ENV": "/bin/python", "CONDA_PREFIX": "/bin/python"}
+)
 
 
 @dataclass(frozen=True)
@@ -64,19 +69,27 @@ def _free_threaded_archive(version: tuple[int, ...]) -> str:
 
 
 def is_python(program: str) -> bool:
-    return bool(re.fullmatch(r"(platform-)?python[\d.]*[a-z]{0,2}", os.path.basename(program)))
+    name = os.path.basename(program)
+    return bool(
+        re.fullmatch(r"(platform-)?python[\d.]*[a-z]{0,2}|(?i:pythonw?[\d.]*t?\.exe)", name)
+    )
 
 
 def default_python(environ: Mapping[str, str], files: Files) -> str | None:
     if files.sysroot:
         paths = (files.at(f"{prefix}/bin/python3") for prefix in ("/usr/local", "/usr"))
         return next(filter(files.image, paths), None)
-    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
-        if environ.get(variable) and os.path.isfile(path := f"{environ[variable]}/bin/python"):
+    for variable, inside in _ACTIVATED.items():
+        if environ.get(variable) and os.path.isfile(path := environ[variable] + inside):
             return path
     # The offline archive's Python is no part of the user's machine.
     own = None if "opdoctor_bundled" in sys._xoptions else sys.executable
-    return shutil.which("python3", path=environ.get("PATH")) or own
+    if os.name != "nt":
+        return shutil.which("python3", path=environ.get("PATH")) or own
+    # Not `which`, which tries the working directory first. The Store's alias may only open a shop.
+    folders = (each.strip('"') for each in environ.get("PATH", "").split(";") if each)
+    paths = (os.path.join(each, "python.exe") for each in folders if "WindowsApps" not in each)
+    return next(filter(os.path.isfile, paths), own)
 
 
 def ask_python(command: str, environ: Mapping[str, str]) -> Python | None:
@@ -92,7 +105,8 @@ def ask_python(command: str, environ: Mapping[str, str]) -> Python | None:
         executable, version, search_path = json.loads(answers[-1])
     except (OSError, subprocess.SubprocessError, ValueError, IndexError, TypeError):
         return None
-    return Python(command, os.path.realpath(executable), tuple(version), tuple(search_path))
+    real = slashed(os.path.realpath(executable))
+    return Python(command, real, tuple(version), tuple(map(slashed, search_path)))
 
 
 def read_python(command: str, environ: Mapping[str, str], files: Files) -> Python:

@@ -6,16 +6,18 @@ import os
 import platform
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ..errors import InputError
 from ..formats.elf import ElfImage
+from ..shells import HERE, POSIX, POWERSHELL, Shell
 from ..text import say
 from .description import Description, read_description
 from .files import Files
 from .python import Python, ask_python, default_python, read_python
 from .system import System, find_system
+from .windows import Windows, find_windows, machine_of
 
 
 @dataclass
@@ -41,23 +43,52 @@ class Target:
         if not self.exists or command is None:
             return None
         answer = ask_python(command, self.environ) if self.runs_code else None
-        return answer or read_python(command, self.environ, self.files)
+        if not (os.name == "nt" and not self.files.sysroot) and not machine_of(command):
+            return answer or read_python(command, self.environ, self.files)
+        from .windows_python import read_windows_python, started_by
+
+        if answer:
+            return replace(answer, executable=started_by(answer.executable, self.files))
+        return read_windows_python(command, self.environ, self.files)
 
     @cached_property
     def host(self) -> ElfImage | None:
         """The program that will call dlopen."""
-        path = self.named_host or (self.python.executable if self.python else None)
-        return self.files.image(self.files.real(path)) if path else None
+        return self.files.image(self.files.real(self._program)) if self._program else None
 
     @cached_property
     def system(self) -> System | None:
-        return find_system(self.files, self.host) if self.exists else None
+        """None unless it is Linux."""
+        return find_system(self.files, self.host) if self.exists and not self.windows else None
+
+    @cached_property
+    def windows(self) -> Windows | None:
+        return find_windows(self.files, self._program, self.environ) if self.exists else None
 
     @property
     def platform(self) -> str | None:
-        if self.system:
-            return self.system.description
+        if known := self.system or self.windows:
+            return known.description
         return f"{platform.system()} {platform.machine()}" if self.exists else None
+
+    @property
+    def shell(self) -> Shell:
+        """For the commands of a fix."""
+        described = self.description.system if self.description else None
+        if self.windows or described == "Windows":
+            return POWERSHELL
+        return POSIX if self.exists or described else HERE
+
+    @property
+    def python_command(self) -> str:
+        """How a command that is pasted on the target names its Python."""
+        if self.python is None or (self.windows and self.windows.root is None):
+            return "python"  # Its path here means nothing there.
+        return self.python.command
+
+    @property
+    def _program(self) -> str | None:
+        return self.named_host or (self.python.executable if self.python else None)
 
 
 def choose_target(
@@ -77,18 +108,23 @@ def choose_target(
     if sysroot and not os.path.isdir(sysroot):
         raise InputError(say("not-a-folder", path=sysroot))
     files = Files(sysroot)
+    named_python, named_host = (_program(each, files) if each else None for each in (python, host))
+    is_foreign = os.name != "nt" and any(map(machine_of, filter(None, (named_python, named_host))))
+    is_here = not (target or sysroot or is_foreign)
     chosen = Target(
         files,
-        environ={} if target or sysroot else dict(os.environ),
-        runs_code=not (static or target or sysroot),
+        environ=dict(os.environ) if is_here else {},
+        runs_code=is_here and not static,
         exists=target is None,
         is_image=bool(sysroot),
-        named_python=_program(python, files) if python else None,
-        named_host=_program(host, files) if host else None,
+        named_python=named_python,
+        named_host=named_host,
     )
-    if host and not (chosen.host and chosen.host.interpreter):
+    if is_foreign and not python:
+        chosen.python = None  # This machine's is no part of that one.
+    if named_host and not (machine_of(named_host) or (chosen.host and chosen.host.interpreter)):
         raise InputError(say("host-not-dynamic", path=host))
-    if sysroot and chosen.system is None:
+    if sysroot and chosen.system is None and not is_foreign:
         raise InputError(say("not-a-sysroot", path=sysroot))
     return chosen
 
