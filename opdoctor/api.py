@@ -60,6 +60,8 @@ def check(
     preload: Iterable[AnyPath] = (),
     gpu_archs: Iterable[str] = (),
     soc: str | None = None,
+    call: bool = False,
+    inputs: AnyPath | None = None,
     timeout: float | None = None,
     fail_on: Literal["error", "warning"] | None = None,
     strict: bool | None = None,
@@ -95,6 +97,8 @@ def check(
         preload=_listed(preload),
         gpu_archs=_listed(gpu_archs),
         soc=soc,
+        call=call or inputs is not None,
+        call_inputs=_path(inputs),
         timeout=timeout,
         fail_on=fail_on,
         strict=strict,
@@ -103,6 +107,12 @@ def check(
     )
     if not (request.paths or request.imports):
         raise InputError(say("no-path"))
+    if request.call and (request.static or request.targets or request.sysroot):
+        raise InputError(say("runs-code", option="--inputs" if inputs else "--call"))
+    if inputs is not None and not os.path.isfile(inputs):
+        raise InputError(
+            say("not-a-file" if os.path.exists(inputs) else "missing-path", path=inputs)
+        )
     given = (*request.paths, *request.targets, *([policy.path] if policy else ()))
     return replace(_report_on(request), policy=policy.path if policy else None, given=given)
 
@@ -172,6 +182,8 @@ def _examine(request: Request, machine: Target, name: str | None) -> _Examined:
         preloads=preloads,
         gpu_archs=gpu_archs,
         soc=request.soc,
+        call=request.call,
+        call_inputs=request.call_inputs and os.path.abspath(request.call_inputs),
         limits=request.limits,
     )
     with ExitStack() as cleanup:

@@ -48,6 +48,8 @@ from .output import Output, python_option, timeout_option, with_output
     help="The GPU to run on, such as sm_90 or gfx906.",
 )
 @click.option("--soc", metavar="NAME", help="The chip to run on, such as Ascend910B1 or rk3588.")
+@click.option("--call", is_flag=True, help="Run the plugin's own ops, or the model, once.")
+@click.option("--inputs", metavar="FILE.npz", help="Real arrays for those calls. Implies --call.")
 @timeout_option
 @click.option(
     "--fail-on",
@@ -82,7 +84,7 @@ def check(output: Output, config: str | None, no_config: bool, **options: Any) -
         name: each for name, each in options.items() if source(name) != ParameterSource.DEFAULT
     }
     output.protect((*options["paths"], *options["target"], *options["preload"]))
-    output.protect((config, options["python"], options["host"]))
+    output.protect((config, options["python"], options["host"], options["inputs"]))
     report = api.check(**flags, config=not no_config if config is None else config)
     output.protect((*report.given, *report.libraries, *(each.path for each in report.subjects)))
     output.emit_report(report)

@@ -19,6 +19,10 @@ class Install(NamedTuple):
     """A repository's address, where no index has the name."""
 
 
+class Uninstall(NamedTuple):
+    name: str
+
+
 class Rebuild(NamedTuple):
     flags: tuple[str, ...] = ()
     command: str | None = None
@@ -39,4 +43,10 @@ class SetRpath(NamedTuple):
     """As DT_RPATH, and not DT_RUNPATH."""
 
 
-Action = Install | Rebuild | SetVariable | SetRpath
+class Inquire(NamedTuple):
+    """A command that only finds something out, or has a blank to fill in. It is in no plan."""
+
+    command: str
+
+
+Action = Install | Uninstall | Rebuild | SetVariable | SetRpath | Inquire

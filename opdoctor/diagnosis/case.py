@@ -36,6 +36,10 @@ class Options(NamedTuple):
     preloads: tuple[str, ...] = ()
     gpu_archs: tuple[str, ...] = ()
     soc: str | None = None
+    call: bool = False
+    """Run the user's own kernels."""
+    call_inputs: str | None = None
+    """The absolute path of the arrays to call them with."""
     keep: str | None = None
     """The folder in which `probe` leaves its control kernel."""
     limits: Limits = Limits()

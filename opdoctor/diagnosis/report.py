@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from ..text import Text
 from .findings import (
     CONFIDENCES,
     SEVERITIES,
@@ -51,6 +52,34 @@ class Subject(NamedTuple):
     """Also for a file in a backend's own format, which may be one."""
 
 
+class Plan(NamedTuple):
+    """All that the report's faults need, at once."""
+
+    text: Text
+    commands: tuple[str, ...] = ()
+    """Steps, to be pasted whole."""
+    verified: bool = False
+    shell: str = "sh"
+    trial: Text | None = None
+    """What `--try` showed."""
+    covers: tuple[Finding, ...] = ()
+    """The findings whose fixes it is made of."""
+
+
+class Installed(NamedTuple):
+    """A runtime, or a distribution whose native code depends on one."""
+
+    name: str
+    version: str | None
+    status: Literal["pass", "warning", "fail", "undecided", "found"]
+    """`found` is a runtime that is no Python package, and that only `probe` can judge."""
+
+
+class Inventory(NamedTuple):
+    heading: Text
+    packages: list[Installed]
+
+
 class TargetReport(NamedTuple):
     name: str
     report: Report
@@ -74,6 +103,9 @@ class Report:
     subjects: list[Subject] = field(default_factory=list)
     targets: list[TargetReport] = field(default_factory=list)
     """Empty unless there were several."""
+    plan: Plan | None = None
+    inventory: Inventory | None = None
+    """Only where a whole environment was examined."""
 
     def exit_status(self, strict: bool | None = None) -> int:
         """By default as strict as the check was asked to be."""

@@ -15,6 +15,7 @@ from .limits import Limits
 
 _CHOOSE_THE_MACHINE = ("targets", "sysroot", "python", "host", "pid")
 _CHOOSE_CODE = ("python", "host", "imports", "preload", "init")
+_RUN_CODE = ("call", "tries_plan")
 
 
 class Policy(NamedTuple):
@@ -39,6 +40,10 @@ class Request(NamedTuple):
     preload: tuple[str, ...] = ()
     gpu_archs: tuple[str, ...] = ()
     soc: str | None = None
+    call: bool = False
+    call_inputs: str | None = None
+    tries_plan: bool = False
+    """No policy can set these three."""
     timeout: float = DEFAULT_TIMEOUT
     fail_on: Literal["error", "warning"] = "error"
     strict: bool = False
@@ -57,6 +62,9 @@ def make_request(policy: Policy | None, **options: Any) -> Request:
     overridden = set(flags)
     if overridden.intersection(_CHOOSE_THE_MACHINE):
         overridden.update(_CHOOSE_THE_MACHINE)
+    if any(flags.get(name) for name in _RUN_CODE):
+        flags.setdefault("static", False)
+        overridden.add("static")
     taken = {name: value for name, value in policy.settings.items() if name not in overridden}
     for key in ("paths", "targets"):
         if key in taken:
