@@ -17,15 +17,20 @@ if __name__ == "__main__":
 
 import contextlib
 import ctypes
+import functools
 import json
-import resource
 import signal
+from importlib import import_module
 from importlib.machinery import PathFinder
+from types import ModuleType
 from typing import Any, Callable, Iterator
 
 # Written into the output, so that the parent can cut it by step and restart the clock.
 MARK = b"\0opdoctor-step"
-_LIBC = ctypes.CDLL(None)
+_LIBC = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+# Windows' loader has no such choices.
+_LAZY, _NOW, _GLOBAL = (getattr(os, f"RTLD_{name}", 0) for name in ("LAZY", "NOW", "GLOBAL"))
+_NO_ERROR_BOXES = 0x8003
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
@@ -38,14 +43,15 @@ class Probe:
         self.request = request
         self._output = os.dup(1)
         self._pid = os.getpid()
+        self._results: dict[tuple[str, str], dict[str, Any]] = {}
+        self._runtime_threads = _threads()
 
     @contextlib.contextmanager
     def step(self, name: str, subject: str = "", plugin: bool = False) -> Iterator[dict[str, Any]]:
         """Yields the dictionary to put results in. `plugin`: the user's code runs in this step."""
         self._record({"begin": name, "subject": subject, "plugin": plugin})
-        with contextlib.suppress(OSError):
-            os.write(self._output, MARK + (b"P" if plugin else b"H"))
-        result: dict[str, Any] = {}
+        self.mark(plugin)
+        result = self._results[name, subject] = {}
         try:
             yield result
         except Exception as error:
@@ -55,6 +61,19 @@ class Probe:
         finally:
             self.end_step(result)
 
+    def mark(self, plugin: bool) -> None:
+        with contextlib.suppress(OSError):
+            os.write(self._output, MARK + (b"P" if plugin else b"H"))
+
+    def result(self, name: str, subject: str = "") -> dict[str, Any]:
+        """What an earlier step found; empty if there was none."""
+        return self._results.get((name, subject), {})
+
+    @property
+    def may_fork(self) -> bool:
+        """A fork lacks the threads that a plugin started, and would wait for them for ever."""
+        return 0 < _threads() <= self._runtime_threads
+
     def end_step(self, result: dict[str, Any]) -> None:
         if os.getpid() != self._pid:  # The plugin forked.
             os._exit(0)
@@ -62,16 +81,20 @@ class Probe:
         self._record({"end": result})
 
     def prepare_host(self) -> None:
+        self._runtime_threads = _threads()
         sys.path[:0] = self.request.get("path", [])
         for module in self.request.get("import", []):
             with self.step("import", module):
                 __import__(module)
+        if sys.platform == "win32" and sys.version_info >= (3, 8):
+            for folder in self.request.get("dll_folders", []):
+                os.add_dll_directory(folder)
         for path in self.request.get("preload", []):
             with self.step("preload", path):
-                dlopen(path, os.RTLD_NOW)
+                dlopen(path, _NOW)
         for path in self.request.get("preload_globally", []):
             with self.step("preload", path):
-                dlopen(path, os.RTLD_NOW | os.RTLD_GLOBAL)
+                dlopen(path, _NOW | _GLOBAL)
 
     def load_plugin(self, path: str, load: Callable[[str], object] | None = None) -> ctypes.CDLL:
         """`load` is the runtime's own call, where it has one."""
@@ -79,7 +102,7 @@ class Probe:
             result["was_loaded"] = is_loaded(path)
             if load:
                 load(path)
-            library = dlopen(path, os.RTLD_LAZY if self.request.get("lazy") else os.RTLD_NOW)
+            library = dlopen(path, _LAZY if self.request.get("lazy") else _NOW)
         for symbol in self.request.get("init", {}).get(path, []):
             with self.step("init", symbol, plugin=True):
                 library[symbol]()
@@ -99,11 +122,32 @@ def dlopen(path: str, flags: int) -> ctypes.CDLL:
 
 
 def is_loaded(path: str) -> bool:
+    if sys.platform == "win32":
+        return bool(ctypes.WinDLL("kernel32").GetModuleHandleW(os.path.abspath(path)))
     try:
         dlopen(path, os.RTLD_LAZY | os.RTLD_NOLOAD)
     except OSError:
         return False
     return True
+
+
+def _threads() -> int:
+    """0 where that is not known."""
+    return len(os.listdir("/proc/self/task")) if os.path.isdir("/proc/self/task") else 0
+
+
+def _script(path: str) -> dict[str, Any]:
+    names: dict[str, Any] = {"__name__": "probe"}
+    with open(path, "rb") as source:
+        exec(compile(source.read(), path, "exec"), names)
+    return names
+
+
+def _sibling(name: str) -> ModuleType:
+    """Under a name that no module of the user's has."""
+    package = sys.modules.setdefault("_opdoctor", ModuleType("_opdoctor"))
+    package.__path__ = [os.path.dirname(os.path.abspath(__file__))]
+    return import_module("_opdoctor." + name)
 
 
 def _first_cause(error: BaseException) -> str:
@@ -129,7 +173,12 @@ def _restore_their_path() -> None:
 
 
 def _main() -> None:
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if sys.platform == "win32":
+        ctypes.WinDLL("kernel32").SetErrorMode(_NO_ERROR_BOXES)
+    else:
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if sys.platform == "linux":
         # So that tether.py's watcher finds a daemon below this process. It needs a shell.
         _LIBC.prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
@@ -137,12 +186,14 @@ def _main() -> None:
             _LIBC.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     with open(sys.argv[1], encoding="ascii") as file:
         probe = Probe(json.load(file))
-    script: dict[str, Any] = {"__name__": "probe"}
-    with open(probe.request["script"], "rb") as source:
-        exec(compile(source.read(), source.name, "exec"), script)
+    stages = [_script(probe.request["script"])["main"]]
+    if "calls" in probe.request:
+        list_calls = _script(probe.request["calls"]["script"])["calls"]
+        stages.append(functools.partial(_sibling("calling").make_calls, list_calls))
     _restore_their_path()
     with contextlib.suppress(StepError):
-        script["main"](probe)
+        for stage in stages:
+            stage(probe)
     # A normal exit runs the plugin's destructors, and some healthy plugins crash in them.
     os._exit(0)
 

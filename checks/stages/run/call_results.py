@@ -1,0 +1,274 @@
+"""Weigh what the calls showed. Made-up inputs may be unfair, and the user's own are not."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from opdoctor.diagnosis.backend import Backend
+from opdoctor.diagnosis.calling import given_arrays
+from opdoctor.diagnosis.case import Case
+from opdoctor.diagnosis.findings import (
+    About,
+    Contingent,
+    Detail,
+    Finding,
+    Fix,
+    Observation,
+    Outcome,
+    Passed,
+    Scope,
+    Severity,
+    Skip,
+)
+from opdoctor.diagnosis.registry import rule_named
+from opdoctor.diagnosis.report import NOT_REACHED
+from opdoctor.formats.cxx_names import demangle
+from opdoctor.formats.files import encoded
+from opdoctor.privacy import excerpt
+from opdoctor.probe.children import Run, last_lines
+from opdoctor.text import Catalogue, Text, sentences, shell_line, some
+
+from . import say
+from .calls import Called, Event
+
+NOT_CALLED = "not-called"
+_MISSING_SYMBOL = r"symbol lookup error: .*undefined symbol: ([^\s,]+)"
+
+
+def weigh(
+    case: Case, backend: Backend, wording: Catalogue, calls: Sequence[Called] | Run | Text | None
+) -> Iterator[Outcome]:
+    if not calls or isinstance(calls, Run | Text):
+        yield _none_made(backend, calls)
+        return
+    ops = [_Op(case, backend, wording, each) for each in calls]
+    yield Detail(say("calls-made", title=backend.title), [row for op in ops for row in op.rows()])
+    for op in ops:
+        yield from op.outcomes()
+    yield from _narrow_types([op for op in ops if op.works])
+    if unsettled := [op.name for op in ops if op.awaits_real_inputs]:
+        first = next(op for op in ops if op.awaits_real_inputs)
+        key = "rejected-one" if len(unsettled) == 1 else "rejected-several"
+        reason = say(key, op=first.name, ops=some(unsettled), why=first.objection)
+        yield Skip("inputs-needed", "run", sentences(reason, _rerun(first, len(ops))))
+    taken = {key for op in ops for event in op.events_with("took") for key in event["took"]}
+    if unused := [key for key in given_arrays(case) if key not in taken]:
+        wants = [
+            say("takes", op=op.name, names=some(event["wants"]))
+            for op in ops
+            for event in op.events_with("wants")[:1]
+        ]
+        known = some(wants or [op.name for op in ops], 3)
+        yield Skip("inputs-unused", "run", say("inputs-unused", names=some(unused), known=known))
+
+
+def _none_made(backend: Backend, why: Sequence[Called] | Run | Text | None) -> Contingent:
+    if isinstance(why, Run):
+        last = last_lines(why.output, 1) if why.succeeded else None
+        why = say("calls-not-listed", title=backend.title, reason=last or why.failure)
+    elif not isinstance(why, Text):
+        why = say("calls-not-reached" if why is None else "nothing-to-call", title=backend.title)
+    beside = Skip(NOT_REACHED, "run", say("calls-not-reached", title=backend.title))
+    return Contingent([Scope()], [Skip(NOT_CALLED, "run", why)], [beside])
+
+
+def _rerun(op: _Op, count: int) -> Text:
+    shown = op.attempts[-1]["attempt"] if op.attempts else []
+    names = [each.partition(": ")[0] for each in shown[:4]]
+    prefix = f"{op.name}/" if count > 1 else ""
+    arrays = ", ".join(f"{prefix + name!r}: ..." for name in names)
+    return say("rerun-with-inputs", arrays="{" + arrays + "}")
+
+
+def _narrow_types(ops: Sequence[_Op]) -> Iterator[Finding]:
+    """Most kernels are written for a few types, so one note tells of them all."""
+    narrow = [(op, each) for op in ops for each in op.type_refusals[:1] if not each["declared"]]
+    for op, attempt in narrow[:1]:
+        note = op.refusal(attempt, "note")
+        others = [each.name for each, _ in narrow[1:]]
+        yield note.with_evidence(say("same-for", ops=some(others))) if others else note
+
+
+class _Op:
+    """The record of one op, or of one model."""
+
+    def __init__(self, case: Case, backend: Backend, wording: Catalogue, called: Called) -> None:
+        self._case, self._backend, self._wording = case, backend, wording
+        self._end, self._events = called.end, called.events
+        inputs = case.inputs
+        models = {os.path.abspath(each.location): each.path for each in inputs.models}
+        models |= {os.path.abspath(each.location): each.path for each in inputs.artifacts}
+        libraries = {each.location: each.path for each in case.libraries}
+        self.path = (models | libraries).get(called.path or "")
+        self.name = called.op
+        self.attempts: list[Event] = []
+        for event in called.events:
+            if "attempt" in event:
+                self.attempts.append({**event, "faults": []})
+            elif self.attempts and event.keys() & {"refused", "returned"}:
+                self.attempts[-1].update(event)
+            elif self.attempts and event.keys() & {"contradicts", "unwritten"}:
+                self.attempts[-1]["faults"].append(event)
+        self._has_real_inputs = any(each["is_real"] for each in self.attempts)
+        self._is_addressed = any(each["is_named"] for each in self.events_with("took"))
+
+    def events_with(self, key: str) -> list[Event]:
+        return [event for event in self._events if key in event]
+
+    @property
+    def works(self) -> bool:
+        return self._end is None and any("returned" in each for each in self.attempts)
+
+    @property
+    def _is_told(self) -> bool:
+        """The backend has its own word for why the attempts failed."""
+        return bool(self.events_with("rule") or self.events_with("skip")) and not self._end
+
+    @property
+    def type_refusals(self) -> list[Event]:
+        pattern = say.tables["type_refusals"]
+        return [each for each in self.attempts if re.search(pattern, each.get("refused", ""))]
+
+    @property
+    def awaits_real_inputs(self) -> bool:
+        if self.works or not self.attempts or self._missing_symbol or self._is_told:
+            return False
+        return not (self._has_real_inputs and (self._is_addressed or self._end))
+
+    @property
+    def objection(self) -> Text:
+        if self._end:
+            return self._end.ending
+        # Most say what they want only once the types are right.
+        told = [each for each in self.attempts if each not in self.type_refusals] or self.attempts
+        return _quoted(told[0]["refused"])
+
+    def rows(self) -> Iterator[tuple[int, Text]]:
+        for each in self.attempts:
+            if "refused" in each:
+                yield 0, say("row-refused", call=self._shown(each), why=_quoted(each["refused"]))
+            else:
+                key = "row-returned" if "returned" in each else "row-ended"
+                yield 0, say(key, call=self._shown(each))
+
+    def outcomes(self) -> Iterator[Outcome]:
+        severity: Severity = "error" if self._has_real_inputs else "warning"
+        if self._end and self.attempts:
+            yield from self._death(self._end, severity)
+        elif self._end:
+            yield self._not_called(self._end.failure)
+        elif self.works:
+            yield Passed("run")
+        elif self._is_told:
+            pass
+        elif self._has_real_inputs and self._is_addressed:
+            yield self._unless_foreseen(self.refusal(self.attempts[-1], "error"))
+        elif promised := [each for each in self.type_refusals if each["declared"]]:
+            yield self._unless_foreseen(self.refusal(promised[0], "warning"))
+        faulty = next((each for each in self.attempts if each["faults"]), None)
+        yield from (
+            self._output(faulty, each, severity) for each in (faulty or {}).get("faults", ())
+        )
+        for event in self.events_with("rule"):
+            rule, given = rule_named(event["rule"]), event["parameters"]
+            message = self._wording(event["key"], **{"op": self.name, **given})
+            fix = (
+                self._wording(event["fix"], **{"op": self.name, **given}) if event["fix"] else None
+            )
+            weight = given.get("severity", severity)
+            yield self._finding(rule.id, message, weight, self.attempts[-1:], fix=fix)
+        yield from self._omissions()
+
+    def refusal(self, attempt: Event, severity: Severity) -> Finding:
+        rule = "type-refused" if attempt in self.type_refusals else "call-rejected"
+        key = "declared-type-refused" if attempt["declared"] and rule == "type-refused" else rule
+        said = say("it-answered", said=_quoted(attempt["refused"]))
+        return self._finding(rule, say(key, op=self.name), severity, [attempt], said)
+
+    def _omissions(self) -> Iterator[Outcome]:
+        for event in self.events_with("misfit"):
+            yield Skip("inputs-unused", "run", say("inputs-misfit", op=self.name, **event))
+        for event in self.events_with("skip"):
+            yield self._not_called(self._wording(event["skip"], **event["parameters"]))
+        for event in self.events_with("not_called"):
+            yield self._not_called(_quoted(event["not_called"]))
+
+    def _not_called(self, why: Text) -> Contingent:
+        skip = Skip(NOT_CALLED, "run", say("op-not-called", op=self.name, why=why), path=self.path)
+        beside = replace(skip, id=NOT_REACHED)
+        return Contingent([Scope(backends=[self._backend.name])], [skip], [beside])
+
+    def _unless_foreseen(self, finding: Finding) -> Contingent:
+        """The tables may have told why no call can work."""
+        return Contingent(
+            [Scope(names=[self.name], but_not=[Scope(rules=[finding.id])])], [finding]
+        )
+
+    @property
+    def _missing_symbol(self) -> str | None:
+        found = re.search(_MISSING_SYMBOL, self._end.output) if self._end else None
+        return found[1] if found else None
+
+    def _death(self, end: Run, severity: Severity) -> Iterator[Outcome]:
+        printed = [say("call-printed", line=line) for line in last_lines(end.output, 3)]
+        last = self.attempts[-1:]
+        if symbol := self._missing_symbol:
+            message = say("symbol-missing", op=self.name, symbol=demangle(encoded(symbol)))
+            finding = self._finding("symbol-missing-at-call", message, "error", last, *printed)
+            # The symbols' stage knows why it is missing.
+            known = Scope(stages=["symbols"], names=[symbol])
+            yield Observation(known, False, message, proves=True)
+            yield Contingent([known], [replace(finding, about=About((symbol,), op=self.name))])
+        elif end.status is None:
+            message = say("call-hung", op=self.name, seconds=f"{end.seconds_allowed:g}")
+            longer = shell_line(["--timeout", f"{end.seconds_allowed * 10:g}"])
+            fix = say("fix-hang", option=longer)
+            yield self._finding("hang-on-call", message, severity, last, *printed, fix=fix)
+        else:
+            message = say("call-crashed", op=self.name, ending=end.ending)
+            yield self._finding("crash-on-call", message, severity, last, *printed)
+
+    def _output(self, attempt: Event, fault: Event, severity: Severity) -> Finding:
+        if "contradicts" in fault:
+            message = say("output-contradicts", op=self.name, **fault)
+            return self._finding("output-contradicts-declaration", message, severity, [attempt])
+        is_whole = fault["count"] == fault["size"]
+        message = say("output-unwritten" if is_whole else "output-in-part", op=self.name, **fault)
+        # Padding and scratch space are left so on purpose.
+        weight = severity if is_whole else "warning"
+        return self._finding("output-not-written", message, weight, [attempt], say("poisoned"))
+
+    def _finding(
+        self,
+        rule: str,
+        message: Text,
+        severity: Severity,
+        attempts: Sequence[Event],
+        *evidence: Text,
+        fix: Text | None = None,
+    ) -> Finding:
+        calls = (
+            say("on-real" if each["is_real"] else "on-made-up", call=self._shown(each))
+            for each in attempts
+        )
+        return Finding(
+            rule,
+            "run",
+            message,
+            Fix(fix or rule_named(rule).fix),
+            self.name,
+            self.path,
+            (*calls, *evidence),
+            severity,
+            about=About(op=self.name),
+        )
+
+    def _shown(self, attempt: Event) -> str:
+        return f"{self.name}({', '.join(attempt['attempt'])})"
+
+
+def _quoted(message: str) -> Text:
+    return say("quoted", text=excerpt(" ".join(message.split()), 300))
