@@ -20,7 +20,7 @@ _BAR_WIDTH = 24
 
 
 class _Task:
-    def __init__(self, description: Text, total: int | None) -> None:
+    def __init__(self, description: Text | None, total: int | None) -> None:
         self.description, self.total, self.done = description, total, 0
 
     def advance(self) -> None:
@@ -69,9 +69,13 @@ class _Display:
         from rich.table import Table
         from rich.text import Text as Plain
 
+        from .report.wording import phrase
+
         rows = Table.grid(padding=(0, 1))
-        for task in list(self._tasks):
-            cells = [spinner, Plain(task.description.render(self._lang), no_wrap=True)]
+        tasks = list(self._tasks)
+        for task in [each for each in tasks if each.description] or tasks:
+            words = (task.description or phrase("examining")).render(self._lang)
+            cells = [spinner, Plain(words, no_wrap=True)]
             if task.total:
                 cells += [ProgressBar(task.total, task.done, _BAR_WIDTH)]
                 cells += [Plain(f"{task.done}/{task.total}")]
@@ -88,8 +92,13 @@ def show_progress(lang: str) -> None:
 
 
 @contextmanager
-def activity(description: Text, total: int | None = None) -> Iterator[Callable[[], None]]:
-    """With a `total` it is a bar, and the function that it yields counts one as done."""
+def activity(
+    description: Text | None = None, total: int | None = None
+) -> Iterator[Callable[[], None]]:
+    """With a `total` it is a bar, and the function that it yields counts one as done.
+
+    One with no description spans a command's work, and shows while no step has a row of its own.
+    """
     task, display = _Task(description, total), _display.get()
     if display is None:
         yield task.advance

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import click
 
+from ..progress import activity
 from ..report.terminal import Line, line
 from ..text import say
 from .output import Output, with_output
@@ -16,14 +17,16 @@ def demo(output: Output) -> int:
     from ..report.markdown import Post
     from ..report.text import report_lines
 
-    result, lang = run_demo(), output.lang
+    with activity():
+        result, lang = run_demo(), output.lang
     acts = [
         (line(result.title.render(lang), "bold"), result.first_command, result.before),
         (line(say("demo-fixed").render(lang), "bold"), result.second_command, result.after),
     ]
     lines: list[Line] = []
     for title, command, report in acts:
-        lines += [Line(), title, line(f"$ {command}", "cyan"), *report_lines(report, lang)]
+        lines += [Line(), title, line(f"$ {command}", "cyan")]
+        lines += report_lines(report, lang, verbose=output.verbose)
 
     def fill_post(post: Post) -> Post:
         for title, command, report in acts:

@@ -121,6 +121,10 @@ class Detail(NamedTuple):
     lines: list[tuple[int, Text]]
 
 
+class Remark(Detail):
+    """What a command did or left behind, which is shown without `--verbose` too."""
+
+
 class Scope(NamedTuple):
     """Which findings are meant. Every field that is given narrows it; by default all errors."""
 

@@ -13,17 +13,21 @@ from string import Formatter
 
 from .. import __version__
 from ..diagnosis.findings import Finding
-from ..diagnosis.report import Report
+from ..diagnosis.report import Inventory, Plan, Report
 from ..text import Text, printable, say
 from .anonymity import Anonymiser
+from .listings import MARKS, detail_lines, ladder, table_cells
 from .redaction import redacted
 from .terminal import Line, plain_text
-from .text import detail_lines, ladder, table_cells
 from .wording import (
     excuses,
     holds_on,
-    machine,
-    runtime_title,
+    hosts,
+    own_commands,
+    package_title,
+    phrase,
+    plan_label,
+    plan_parts,
     shown_skips,
     skip_label,
     skip_reason,
@@ -49,17 +53,19 @@ class Post:
         """`facts` take the place of the ladder."""
         report = redacted(report)
         self.add_verdict(report)
+        if report.inventory:
+            self._add_inventory(report.inventory)
+        for finding in report.findings:
+            self._add_finding(finding, report)
         if facts := list(facts):
             self._fold(say("post-environment"), self._code(plain_text(facts)))
         elif report.targets:
             self._add_table(report)
-        else:
+        elif not report.inventory:
             self._blocks.append(plain_text([ladder(report, self._lang)]).strip())
-            self._blocks.append(self._list(_hosts(report)))
+            self._blocks.append(self._list(hosts(report)))
         if report.policy:
             self.add_sentence(say("policy-used", path=report.policy))
-        for finding in report.findings:
-            self._add_finding(finding, len(report.targets))
         reasons = [
             say("labelled", label=skip_label(each), text=skip_reason(each, len(report.targets)))
             for each in shown_skips(report)
@@ -67,8 +73,10 @@ class Post:
         if reasons := reasons + excuses(report):
             self._fold(say("post-skipped"), self._list(dict.fromkeys(reasons)))
         if report.details:
-            details = plain_text(detail_lines(report, self._lang))
+            details = plain_text(detail_lines(report.details, self._lang))
             self._fold(say("post-details"), self._code(details.strip("\n")))
+        if report.plan:
+            self._add_plan(report.plan)
         return self
 
     def add_verdict(self, report: Report) -> Post:
@@ -99,10 +107,30 @@ class Post:
         )
         rows = (heading, ["---"] * len(heading), *body)
         self._blocks.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
-        hosts = (say("target-is", name=name, hosts=_hosts(each)) for name, each in report.targets)
-        self._blocks.append(self._list(hosts))
+        named = (say("target-is", name=name, hosts=hosts(each)) for name, each in report.targets)
+        self._blocks.append(self._list(named))
 
-    def _add_finding(self, finding: Finding, target_count: int) -> None:
+    def _add_inventory(self, inventory: Inventory) -> None:
+        self.add_sentence(inventory.heading)
+        if rows := [
+            f"- {MARKS[each.status].text} {self._inline(package_title(each))}"
+            for each in inventory.packages
+        ]:
+            self._blocks.append("\n".join(rows))
+
+    def _add_plan(self, plan: Plan) -> None:
+        label, parts = f"**{self._inline(plan_label(plan))}**", plan_parts(plan)
+        if len(parts) > 1:
+            self._blocks += [label, self._list(parts)]
+        else:
+            self._blocks.append(f"{label} {self._inline(plan.text)}")
+        if plan.commands:
+            self._blocks.append(self._code("\n".join(plan.commands), plan.shell))
+        if plan.trial:
+            self.add_sentence(plan.trial)
+
+    def _add_finding(self, finding: Finding, report: Report) -> None:
+        plan, target_count = report.plan, len(report.targets)
         severity, confidence = (
             say(key).render(self._lang)
             for key in (f"severity-{finding.severity}", f"confidence-{finding.confidence}")
@@ -112,11 +140,15 @@ class Post:
         self._blocks.append(f"**{severity}** `{finding.id}`: {message} ({confidence}){where}")
         fix, label = finding.fix, say("fix-verified" if finding.fix.verified else "fix")
         place = [say("verbatim", text=finding.path)] if finding.path else []
+        commands, advice = own_commands(finding, plan), say("labelled", label=label, text=fix.text)
+        is_planned = plan is not None and finding in plan.covers
+        if is_planned:
+            advice = phrase("other-commands")
         self._fold(
-            say("post-evidence"),
+            phrase("post-evidence-alone") if is_planned else say("post-evidence"),
             self._list([*place, *finding.evidence]),
-            self._inline(say("labelled", label=label, text=fix.text)),
-            self._code("\n".join(fix.commands), "sh") if fix.commands else "",
+            self._inline(advice) if commands or not is_planned else "",
+            self._code("\n".join(commands), plan.shell if plan else "sh") if commands else "",
         )
 
     def _fold(self, summary: Text, *blocks: str) -> None:
@@ -127,9 +159,9 @@ class Post:
         return "\n".join(f"- {self._inline(item)}" for item in items)
 
     def _code(self, text: str, language: str = "text") -> str:
-        hide = self._redact.command if language == "sh" else self._redact
+        hide = self._redact if language == "text" else self._redact.command
         body = "\n".join(printable(hide(row)) for row in text.rstrip("\n").split("\n"))
-        fence = _fence(body, 3)
+        fence, language = _fence(body, 3), "sh" if language == "posix" else language
         return f"{fence}{language}\n{body}\n{fence}"
 
     def _inline(self, text: Text) -> str:
@@ -157,10 +189,6 @@ class Post:
         else:
             shown = say("verbatim", text=self._redact(str(value)))
             yield shown, not _PLAIN_WORDS.fullmatch(shown)
-
-
-def _hosts(report: Report) -> list[Text]:
-    return [*map(runtime_title, report.target.runtimes), machine(report)]
 
 
 def _escaped(text: str) -> str:

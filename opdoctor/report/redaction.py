@@ -44,6 +44,17 @@ def redacted(report: Report, anonymous: Anonymiser | None = None) -> Report:
             reason=each.reason and hide(each.reason),
         )
 
+    plan, inventory = report.plan, report.inventory
+    plan = plan and plan._replace(
+        text=texts(plan.text),
+        commands=tuple(map(hide_in_command, plan.commands)),
+        trial=texts(plan.trial),
+        covers=tuple(map(finding, plan.covers)),
+    )
+    inventory = inventory and inventory._replace(
+        heading=texts(inventory.heading),
+        packages=[each._replace(name=hide(each.name)) for each in inventory.packages],
+    )
     runtimes = [each._replace(location=hide(each.location)) for each in report.target.runtimes]
     return replace(
         report,
@@ -60,6 +71,8 @@ def redacted(report: Report, anonymous: Anonymiser | None = None) -> Report:
             for skip in report.skipped
         ],
         details=texts(report.details),
+        plan=plan,
+        inventory=inventory,
         policy=report.policy and hide(report.policy),
         libraries=list(map(hide, report.libraries)),
         subjects=[each._replace(path=hide(each.path)) for each in report.subjects],

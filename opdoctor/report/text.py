@@ -1,22 +1,27 @@
-"""The report as lines: the target, the ladder, the findings, what was skipped, the verdict."""
+"""The report as lines: the cause, its evidence and its fix, and then what was examined."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
-from ..diagnosis.findings import Finding, Skip
-from ..diagnosis.report import Report
+from ..diagnosis.findings import Finding, Remark, Skip
+from ..diagnosis.report import CRASHED_CHECK, Plan, Report
 from ..text import Text, printable, say
+from .brevity import Paths, abridged, paragraphs, respelt
+from .listings import detail_lines, inventory_lines, ladder, table_lines
 from .redaction import redacted
-from .table import Row, columns
-from .terminal import Line, Span, line
+from .terminal import WIDTH, Line, Span, cells, height, line
 from .wording import (
     excuses,
     holds_on,
-    machine,
-    runtime_title,
+    hosts,
+    own_commands,
+    phrase,
+    plan_label,
+    plan_parts,
     shown_skips,
     skip_label,
     skip_reason,
@@ -26,129 +31,280 @@ from .wording import (
 if TYPE_CHECKING:
     from ..diagnosis.survey import Section
 
-_MARKS = {"pass": Span("✓", "green"), "fail": Span("✗", "bold red"), "skipped": Span("–", "dim")}
-_MARKS["incomplete"] = Span("?", "bold yellow")
+SCREEN = 20
+"""The rows that a report of one fault may take, commands aside."""
+
+_ALL = sys.maxsize
+_PACKAGES_ON_SCREEN = 7
 _SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 _VERDICT_STYLES = {"fail": "bold red", "incomplete": "bold yellow", "pass": "bold green"}
 
 
-def report_lines(report: Report, lang: str, facts: Iterable[Line] = ()) -> Iterator[Line]:
+class _Room(NamedTuple):
+    """How many of each are shown."""
+
+    evidence: int
+    lesser: int
+    """Findings beside the faults: warnings under an error, and notes."""
+    undecided: int
+    remarks: int
+    advice: int = _ALL
+    """Paragraphs of a fix."""
+    hosts: bool = True
+
+
+_EVERYTHING = _Room(_ALL, _ALL, _ALL, _ALL)
+_ROOMS = (
+    _Room(6, 6, 6, 12),
+    _Room(5, 3, 3, 3),
+    _Room(4, 2, 2, 1),
+    _Room(4, 1, 1, 0, hosts=False),
+    _Room(3, 1, 1, 0, hosts=False),
+    _Room(2, 0, 1, 0, hosts=False),
+    _Room(2, 0, 1, 0, advice=3, hosts=False),
+    _Room(1, 0, 1, 0, advice=2, hosts=False),
+)
+"""The first that fits the screen is taken."""
+
+
+def report_lines(
+    report: Report, lang: str, facts: Sequence[Line] = (), verbose: bool = False
+) -> list[Line]:
     """`facts` take the place of the target and the ladder."""
     report = redacted(report)
-    if report.policy:
-        yield line(say("policy-used", path=report.policy).render(lang), "dim")
-    yield from list(facts) or (_targets if report.targets else _heading)(report, lang)
-    yield from detail_lines(report, lang)
-    for finding in report.findings:
-        yield Line()
-        yield from finding_lines(finding, lang, len(report.targets))
-    skipped, excused = shown_skips(report), excuses(report)
-    if skipped or excused:
-        yield Line()
-    # Several libraries may be undecided for one reason.
-    yield from dict.fromkeys(skip_line(skip, lang, len(report.targets)) for skip in skipped)
-    yield from (line(each.render(lang), "dim") for each in excused)
-    yield Line()
-    yield line(verdict(report).render(lang), _VERDICT_STYLES[report.verdict])
+    packages = [*inventory_lines(report.inventory, lang), Line()] if report.inventory else []
+    listing = [*facts] or [*(table_lines(report, lang) if report.targets else ())]
+    # A long list of packages has a screen of its own.
+    screen = SCREEN * max(len(_faults(report)), 1) - min(len(packages), _PACKAGES_ON_SCREEN)
+    paths = None if verbose else Paths(report)
+    for room in [_EVERYTHING] if verbose else _ROOMS:
+        page = _Page(_Writer(lang, len(report.targets), room, paths), report)
+        if verbose or height(page.lines([])) <= screen:
+            break
+    return packages + page.lines(listing)
 
 
-def detail_lines(report: Report, lang: str) -> Iterator[Line]:
-    for title, rows in report.details:
-        yield Line()
-        yield line(title.render(lang), "bold")
-        yield from (line(text.render(lang), label="  " * (depth + 1)) for depth, text in rows)
+def finding_lines(finding: Finding, lang: str) -> list[Line]:
+    """In full, for the formats that show each finding alone."""
+    writer = _Writer(lang)
+    return [*writer.cause(finding), *writer.evidence(finding), *writer.fix(finding)]
 
 
-def section_lines(sections: Sequence[Section], lang: str) -> Iterator[Line]:
-    from rich.cells import cell_len, set_cell_size
-
-    width = max((cell_len(section.title.render(lang)) for section in sections), default=0) + 2
-    for title, rows, _ in sections:
-        for index, row in enumerate(rows or [say("none")]):
-            label = set_cell_size("" if index else title.render(lang), width)
-            yield Line((Span(row.render(lang)),), Span(label, "bold"))
+def explanation_lines(finding: Finding, lang: str, target_count: int) -> list[Line]:
+    writer = _Writer(lang, target_count)
+    return [*writer.evidence(finding), *writer.fix(finding)]
 
 
 def skip_line(skip: Skip, lang: str, target_count: int = 0) -> Line:
-    label, reason = skip_label(skip), skip_reason(skip, target_count)
-    return Line((Span(label.render(lang), "dim"), Span(reason.render(lang))))
+    return _Writer(lang, target_count).skip(skip)
 
 
-def table_cells(report: Report) -> list[list[tuple[Span, Text]]]:
-    """The table of plugin against target, from its heading down. A cell is a mark and words."""
-    table, blank = columns(report), Span("")
-    names = [os.path.basename(name) for name in table]
-    heading = ["", *(names if len(set(names)) == len(names) else table)]
-    return [
-        [(blank, say("verbatim", text=name)) for name in heading],
-        *(
-            [(blank, say("verbatim", text=path)), *(_cell(each[path]) for each in table.values())]
-            for path in table[report.targets[0].name]
-        ),
-    ]
+def section_lines(sections: Sequence[Section], lang: str) -> Iterator[Line]:
+    width = max((cells(section.title.render(lang)) for section in sections), default=0) + 2
+    for title, rows, _ in sections:
+        for index, row in enumerate(rows or [say("none")]):
+            label = "" if index else title.render(lang)
+            yield Line(
+                (Span(row.render(lang)),), Span(label + " " * (width - cells(label)), "bold")
+            )
 
 
-def _cell(row: Row) -> tuple[Span, Text]:
-    cause = say("verbatim", text=row.failures[0].id) if row.failures else None
-    return _MARKS[row.verdict], cause or say(f"verdict-{row.verdict}")
+def _faults(report: Report) -> list[Finding]:
+    """What is shown with its evidence and its fix, however long the report gets."""
+    findings, planned = report.findings, set(report.plan.covers if report.plan else ())
+    failing = [each for each in findings if report.fails_for(each)]
+    warnings = [each for each in findings if each.severity == "warning"]
+    # A note is the answer only where a log was all that there was to examine.
+    is_of_a_log = not (report.subjects or report.inventory)
+    first = [each for each in findings[:1] if each.severity != "note" or is_of_a_log]
+    firm = [each for each in warnings if each.confidence != "possible" or not is_of_a_log]
+    chosen = {*first, *(failing or firm), *planned}
+    return [each for each in findings if each in chosen]
 
 
-def _targets(report: Report, lang: str) -> Iterator[Line]:
-    from rich.cells import cell_len
+class _Writer:
+    """The lines of a report's parts. With no `paths`, nothing is shortened."""
 
-    for name, each in report.targets:
-        yield line(say("target-named", name=name).render(lang), "bold")
-        yield from (row._replace(label=Span("  ")) for row in _heading(each, lang))
-    yield Line()
-    table = [
-        [(mark, " " * bool(mark.text) + words.render(lang)) for mark, words in cells]
-        for cells in table_cells(report)
-    ]
-    sizes = [[cell_len(mark.text + words) for mark, words in cells] for cells in table]
-    widths = [max(column) + 3 for column in zip(*sizes, strict=True)]
-    for cells, used in zip(table, sizes, strict=True):
-        spans: list[Span] = []
-        for (mark, words), size, width in zip(cells, used, widths, strict=True):
-            spans += [mark, Span(words), Span(" " * (width - size))]
-        yield Line(tuple(spans[:-1]), wraps=False)
+    def __init__(
+        self,
+        lang: str,
+        target_count: int = 0,
+        room: _Room = _EVERYTHING,
+        paths: Paths | None = None,
+    ) -> None:
+        self.lang, self.target_count, self.room, self.paths = lang, target_count, room, paths
+        self.has_cut = False
+
+    def sentence(self, text: Text, rows: float, spell: Callable[[str], str] | None = None) -> str:
+        if self.paths is None:
+            return text.render(self.lang)
+        whole = respelt(text, spell or self.paths)
+        shown = abridged(whole, self.lang, int(rows * (WIDTH - 10)))
+        self.has_cut |= shown != whole
+        return shown.render(self.lang)
+
+    def headline(self, finding: Finding, rows: float) -> Line:
+        severity = say(f"severity-{finding.severity}").render(self.lang)
+        return Line((
+            Span(f"{severity}[{finding.id}]", _SEVERITY_STYLES[finding.severity]),
+            Span(f": {self.sentence(finding.message, rows)}", "bold"),
+            Span(f"  ({say(f'confidence-{finding.confidence}').render(self.lang)})", "dim"),
+        ))  # fmt: skip
+
+    def cause(self, finding: Finding) -> Iterator[Line]:
+        yield (headline := self.headline(finding, 2.5))
+        if finding.path:
+            path = printable(self.paths(finding.path) if self.paths else finding.path)
+            name = re.escape(path.removeprefix("./"))
+            if not (self.paths and re.search(rf" {name}(?![\w/-]|\.\w)", headline.text)):
+                yield line(path, "dim", "  --> ")
+
+    def evidence(self, finding: Finding) -> Iterator[Line]:
+        if finding.targets:
+            yield line(self.sentence(holds_on(finding, self.target_count), 2), "bold", "  ")
+        evidence, most = finding.evidence, self.room.evidence
+        if len(evidence) > most:
+            # A check gives its proof first, and what really happened is added last.
+            last = min(most // 2, 2)
+            evidence = (*evidence[: most - last], *evidence[len(evidence) - last :])
+            self.has_cut = True
+        yield from (line(self.sentence(text, 2), label="  - ") for text in evidence)
+
+    def fix(self, finding: Finding, plan: Plan | None = None) -> Iterator[Line]:
+        yield from self.advice(finding.fix.text, self.fix_label(finding.fix.verified))
+        yield from _command_lines(own_commands(finding, plan))
+
+    def fix_label(self, verified: bool) -> Span:
+        return Span(
+            f"  {say('fix-verified' if verified else 'fix').render(self.lang)}", "bold green"
+        )
+
+    def advice(self, text: Text, label: Span) -> Iterator[Line]:
+        if self.paths is None:
+            parts = [text.render(self.lang)]
+        else:
+            parts = paragraphs(respelt(text, self.paths.in_advice).render(self.lang))
+        if len(parts) > self.room.advice:  # The last one leads to the commands.
+            *start, end = parts[: self.room.advice - 1]
+            parts, self.has_cut = [*start, f"{end} …", parts[-1]], True
+        for index, part in enumerate(parts):
+            yield Line((Span(part),), Span("    ") if index else label, hangs=4)
+
+    def steps(self, plan: Plan) -> Iterator[Line]:
+        yield from _command_lines(plan.commands)
+        if plan.trial:
+            yield line(self.sentence(plan.trial, 3), label="  ")
+
+    def other_commands(self, finding: Finding, plan: Plan, is_after_fix: bool) -> Iterator[Line]:
+        if commands := own_commands(finding, plan):
+            if plan.commands or not is_after_fix:
+                yield line(phrase("other-commands").render(self.lang), "dim", "  ")
+            yield from _command_lines(commands)
+
+    def skip(self, skip: Skip) -> Line:
+        reason = self.sentence(skip_reason(skip, self.target_count), 2.5)
+        label = Span(skip_label(skip).render(self.lang), "dim")
+        return Line((Span(reason),), label, "command" not in skip.reason.parameters, hangs=4)
 
 
-def _heading(report: Report, lang: str) -> Iterator[Line]:
-    for runtime in report.target.runtimes:
-        yield line(runtime_title(runtime).render(lang), "bold")
-    yield line(machine(report).render(lang))
-    yield ladder(report, lang)
+class _Page:
+    def __init__(self, writer: _Writer, report: Report) -> None:
+        self._writer, self._report = writer, report
+        self._lang, self._room, self._is_brief = writer.lang, writer.room, bool(writer.paths)
+
+    def lines(self, listing: Sequence[Line]) -> list[Line]:
+        report, plan = self._report, self._report.plan
+        faults = _faults(report) if self._is_brief else report.findings
+        # With one fault, its fix and the plan are one block.
+        is_one_block = bool(plan and len(faults) == 1 and list(plan.covers) == faults)
+        blocks = [list(self._fault(each, is_one_block)) for each in faults]
+        blocks.append([*self._lesser(faults), *self._skips(), *self._remarks()])
+        context = list(self._context(listing))
+        if plan and not is_one_block:
+            blocks += [context, list(self._plan(plan))]
+            context = []
+        if not self._is_brief:
+            blocks.insert(len(faults), list(detail_lines(report.details, self._lang))[1:])
+        if self._writer.has_cut:
+            context.append(line(phrase("more-with-verbose").render(self._lang), "dim"))
+        last = line(verdict(report).render(self._lang), _VERDICT_STYLES[report.verdict])
+        blocks.append([*context, last])
+        return [row for block in blocks if block for row in (Line(), *block)][1:]
+
+    def _fault(self, finding: Finding, is_one_block: bool) -> Iterator[Line]:
+        writer, plan = self._writer, self._report.plan
+        yield from writer.cause(finding)
+        yield from writer.evidence(finding)
+        if not (plan and finding in plan.covers):
+            yield from writer.fix(finding, plan)
+            return
+        if is_one_block:
+            yield from writer.advice(plan.text, writer.fix_label(plan.verified))
+            yield from writer.steps(plan)
+        yield from writer.other_commands(finding, plan, is_one_block)
+
+    def _plan(self, plan: Plan) -> Iterator[Line]:
+        label, parts = Span(plan_label(plan).render(self._lang), "bold green"), plan_parts(plan)
+        if len(parts) > 1:
+            yield line(label.text.rstrip(), label.style)
+        for part in parts:
+            yield from self._writer.advice(part, Span("  - ") if len(parts) > 1 else label)
+        yield from self._writer.steps(plan)
+
+    def _lesser(self, faults: Sequence[Finding]) -> Iterator[Line]:
+        shown = set(faults)
+        others = [each for each in self._report.findings if each not in shown]
+        named = [each for each in others if each.severity != "note" or not faults]
+        self._writer.has_cut |= bool(others)
+        return (self._writer.headline(each, 1.3) for each in named[: self._room.lesser])
+
+    def _skips(self) -> Iterator[Line]:
+        skips = [each for each in shown_skips(self._report) if each.undecided or not self._is_brief]
+        # Several libraries may be undecided for one reason, and each kind is shown before a repeat.
+        kinds = {each.id: each for each in reversed(skips)}
+        # After an error, most of it is a consequence.
+        is_cut_short = self._is_brief and self._report.verdict == "fail"
+        most = min(self._room.undecided, 2) if is_cut_short else self._room.undecided
+        if len(skips) > most:
+            skips.sort(key=lambda each: (each.id != CRASHED_CHECK, kinds[each.id] is not each))
+        rows = list(dict.fromkeys(map(self._writer.skip, skips)))
+        yield from rows[:most]
+        if more := len(rows[most:]):
+            self._writer.has_cut = True
+            yield line(phrase("more-undecided", count=more).render(self._lang), "dim")
+        yield from (line(self._writer.sentence(each, 2), "dim") for each in excuses(self._report))
+
+    def _remarks(self) -> Iterator[Line]:
+        for remark in self._report.details if self._is_brief else ():
+            if isinstance(remark, Remark):
+                yield line(self._writer.sentence(remark.title, 2), "bold")
+                self._writer.has_cut |= len(remark.lines) > self._room.remarks
+                for depth, text in remark.lines[: self._room.remarks]:
+                    yield line(self._writer.sentence(text, 2), label="  " * (depth + 1))
+
+    def _context(self, listing: Sequence[Line]) -> Iterator[Line]:
+        """What was examined, and against what."""
+        report, lang = self._report, self._lang
+        if report.policy:
+            yield line(self._writer.sentence(say("policy-used", path=report.policy), 1), "dim")
+        for name, each in () if self._is_brief else report.targets:
+            yield line(say("target-named", name=name).render(lang), "bold")
+            yield from (row._replace(label=Span("  ")) for row in self._machine(each))
+        if listing or report.targets or report.inventory:
+            yield from listing
+        elif not self._is_brief or report.subjects or "pass" in report.stages.values():
+            yield from self._machine(report)
+
+    def _machine(self, report: Report) -> Iterator[Line]:
+        paths = self._writer.paths
+        for each in hosts(report) if self._room.hosts else ():
+            yield line(self._writer.sentence(each, 2, paths.from_here if paths else None), "dim")
+        yield ladder(report, self._lang)
 
 
-def ladder(report: Report, lang: str) -> Line:
-    spans: list[Span] = []
-    for stage, status in report.stages.items():
-        spans += [Span("   " if spans else " "), _MARKS[status]]
-        spans.append(Span(" " + say(f"stage-{stage}").render(lang)))
-    return Line(tuple(spans))
-
-
-def finding_lines(finding: Finding, lang: str, target_count: int = 0) -> Iterator[Line]:
-    severity = say(f"severity-{finding.severity}").render(lang)
-    yield Line((
-        Span(f"{severity}[{finding.id}]", _SEVERITY_STYLES[finding.severity]),
-        Span(f": {finding.message.render(lang)}", "bold"),
-        Span(f"  ({say(f'confidence-{finding.confidence}').render(lang)})", "dim"),
-    ))  # fmt: skip
-    if finding.path:
-        yield line(printable(finding.path), "dim", "  --> ")
-    yield from explanation_lines(finding, lang, target_count)
-
-
-def explanation_lines(finding: Finding, lang: str, target_count: int) -> Iterator[Line]:
-    if finding.targets:
-        yield line(holds_on(finding, target_count).render(lang), "bold", "  ")
-    yield from (line(text.render(lang), label="  - ") for text in finding.evidence)
-    label = say("fix-verified" if finding.fix.verified else "fix").render(lang)
-    yield Line((Span(finding.fix.text.render(lang)),), Span(f"  {label}", "bold green"))
-    for command in finding.fix.commands:
+def _command_lines(commands: Iterable[str]) -> Iterator[Line]:
+    for command in commands:
         # A here-document would not end if its lines were indented.
         indent = Span("" if "\n" in command else "      ")
-        yield from (
-            Line((Span(printable(row), "cyan"),), indent, False) for row in command.split("\n")
-        )
+        for row in command.split("\n"):
+            yield Line((Span(printable(row), "cyan"),), indent, False)

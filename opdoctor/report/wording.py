@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
+from typing import cast
 
 from ..diagnosis.findings import SEVERITIES, Finding, Skip
-from ..diagnosis.report import NOT_REACHED, Report, RuntimeSummary
-from ..text import Text, say, some
+from ..diagnosis.report import NOT_REACHED, Installed, Plan, Report, RuntimeSummary
+from ..text import Catalogue, Text, say, some
+
+phrase = Catalogue(__file__, "messages.toml")
 
 _MANY_LIBRARIES = 3
 """A plugin and one companion need no count."""
@@ -26,6 +29,37 @@ def machine(report: Report) -> Text:
     return say(
         "all-of", items=[target.platform, *[f"Python {target.python}"] * bool(target.python)]
     )
+
+
+def hosts(report: Report) -> list[Text]:
+    return [*map(runtime_title, report.target.runtimes), machine(report)]
+
+
+def package_title(package: Installed) -> Text:
+    name = say("verbatim", text=f"{package.name} {package.version or ''}".strip())
+    return phrase("not-judged", name=name) if package.status == "found" else name
+
+
+def plan_label(plan: Plan) -> Text:
+    return phrase("plan-verified" if plan.verified else "plan")
+
+
+def plan_parts(plan: Plan) -> list[Text]:
+    """Its text, with the fix of each of several faults on its own."""
+    fixes = {each.fix.text for each in plan.covers}
+
+    def parts(text: Text) -> list[Text]:
+        if text in fixes or text.templates != say.tables["text"]["two-sentences"]:
+            return [text]
+        return [part for each in text.parameters.values() for part in parts(cast("Text", each))]
+
+    found = parts(plan.text)
+    return found if len(fixes.intersection(found)) > 1 else [plan.text]
+
+
+def own_commands(finding: Finding, plan: Plan | None) -> list[str]:
+    """Those that the plan does not print: alternatives and look-ups."""
+    return [each for each in finding.fix.commands if not (plan and each in plan.commands)]
 
 
 def shown_skips(report: Report) -> list[Skip]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from opdoctor.diagnosis.case import Case
-from opdoctor.diagnosis.findings import Detail, Finding, Fix, Outcome, Passed, Skip
+from opdoctor.diagnosis.findings import Finding, Fix, Outcome, Passed, Remark, Skip
 from opdoctor.probe.children import Run
 from opdoctor.probe.compiler import BuildError, build
 from opdoctor.text import Text
@@ -56,7 +56,7 @@ def _climb(case: Case, toolchain: Toolchain) -> Iterator[Outcome]:
         if toolchain.is_native
         else say("control-emulated", compiler=toolchain.compiler[0], qemu=toolchain.emulator_name)
     )
-    yield Detail(say("control-title"), [(0, where), (0, say("control-limits"))])
+    yield Remark(say("control-title"), [(0, where), (0, say("control-limits"))])
 
 
 def _broken_tools(message: Text, *evidence: Text) -> Finding:
