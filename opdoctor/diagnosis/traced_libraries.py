@@ -19,6 +19,7 @@ from .registry import backends
 
 LoadStatus = Literal["loaded", "refused", "unfinished", "absent"]
 
+_WINDOWS_PATH = r"""(?:\b[A-Za-z]:\\[^'"\n:*?<>|]{0,400}?|[\w.-]{1,200}\\[\w.\\+-]{0,400})\.\w{2,5}(?![\w.\\-])"""
 TRACEBACK = "Traceback (most recent call last)"
 _INSTALLED = re.compile(
     r"/(site-packages|dist-packages|lib-dynload|libexec|lib/gcc)/|^(/usr(/local)?)?/lib(64)?/"
@@ -45,7 +46,7 @@ def traced_libraries(program: Program, run: Run, files: Files) -> list[TracedLib
     def is_wanted(each: TracedLibrary) -> bool:
         if each.status != "loaded" and _is_blamed(each, run):
             return True
-        if _belongs_to_a_runtime(each.path):
+        if belongs_to_a_runtime(each.path):
             return False
         if each.request and not each.is_installed:
             return each.status != "absent" or _was_missed(each, program, run)
@@ -70,12 +71,17 @@ def files_named(program: Program) -> list[str]:
 
 
 def models_in_error(program: Program, run: Run) -> list[str]:
-    """Those that the last traceback, or a failed command's last lines, name."""
+    """Those that the last traceback, or a failed command's last lines, name.
+
+    Without a trace, also the libraries that they name.
+    """
     _, found, traceback = run.output.rpartition(TRACEBACK)
     error = traceback if found else "\n".join(run.output.strip().splitlines()[-5:])
     suffixes = (".onnx", *(suffix for each in backends().values() for suffix in each.suffixes))
-    words = dict.fromkeys(re.findall(r"[\w./+-]+", error) if run.status or found else ())
-    paths = (program.locate(word) for word in words if word.endswith(suffixes))
+    suffixes += (".dll", ".pyd") * (program.trace is None)
+    spelt = [*re.findall(r"[\w./+-]+", error), *re.findall(_WINDOWS_PATH, error)]
+    words = dict.fromkeys(spelt if run.status or found else ())
+    paths = dict.fromkeys(program.locate(word) for word in words if word.lower().endswith(suffixes))
     return [path for path in paths if path and _is_an_input(path, program)]
 
 
@@ -98,7 +104,7 @@ def _is_an_input(path: str, program: Program) -> bool:
         return False
     if path.endswith(".py"):
         return identity.kind == "text" and is_python(program.executable or "")
-    if LIBRARY_NAME.search(path):
+    if LIBRARY_NAME.search(path) or path.lower().endswith((".dll", ".pyd")):
         return program.trace is None
     is_claimed = any(each.claims(path, identity) for each in backends().values())
     return is_claimed or identity.kind == "onnx"
@@ -150,7 +156,7 @@ def _is_blamed(library: TracedLibrary, run: Run) -> bool:
     )
 
 
-def _belongs_to_a_runtime(path: str) -> bool:
+def belongs_to_a_runtime(path: str) -> bool:
     return any(_is_part_of(backend, path) for backend in backends().values())
 
 

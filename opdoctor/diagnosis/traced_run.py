@@ -18,14 +18,16 @@ from ..decide.command_result import CommandResult
 from ..decide.state import Decided
 from ..errors import HinderedError, InputError
 from ..fixes.planner import plan_fixes
+from ..formats.files import slashed
 from ..loader.residents import preloads_for
 from ..probe.children import Run
 from ..probe.scratch import temporary_folder
 from ..probe.tracing import Program, Traced
+from ..shells import HERE
 from ..target.process import Residents, started_as
 from ..target.python import is_python
 from ..target.target import Target, choose_target
-from ..text import Catalogue, Text, say, shell_line, shell_word
+from ..text import Catalogue, Text, say
 from .case import Case, Options
 from .collecting import collect
 from .concluding import describe_target
@@ -182,15 +184,18 @@ def _inline_code(program: Program, scratch: _Scratch) -> list[str]:
 def _case(host: _Host, machine: Target, scratch: _Scratch, cleanup: ExitStack, home: str) -> Case:
     program, target = host.program, machine
     image = machine.files.image(program.executable) if program.executable else None
-    if image and (image.interpreter or is_python(image.path)):
-        target = started_as(
-            machine, os.path.abspath(image.path), program.arguments[0], program.environ, os.getcwd()
-        )
+    is_dynamic = bool(image and (image.interpreter or is_python(image.path)))
+    if program.executable and (is_dynamic or (machine.windows and is_python(program.executable))):
+        executable = os.path.abspath(program.executable)
+        target = started_as(machine, executable, program.arguments[0], program.environ, os.getcwd())
     present = [each for each in host.met if each.status != "absent"]
     present.sort(key=lambda each: each.status == "loaded" and len(present) > _MOST_LIBRARIES)
     paths = [*(each.path for each in present[:_MOST_LIBRARIES]), *host.files]
     if os.getcwd() == home:
-        paths = [path if path in scratch.names else path.removeprefix(f"{home}/") for path in paths]
+        paths = [
+            path if path in scratch.names else path.removeprefix(f"{slashed(home)}/")
+            for path in paths
+        ]
     inputs = Inputs()
     with suppress(InputError):  # Nothing to check: the output is all that there is.
         inputs = read_inputs([path for path in paths if os.path.exists(path)], target.files)
@@ -225,7 +230,7 @@ def _going_further(
     )
     if not paths:
         return
-    while len(paths) > 1 and len(shell_line(paths)) > _ROOM_FOR_PATHS:
+    while len(paths) > 1 and len(HERE.line(paths)) > _ROOM_FOR_PATHS:
         paths.pop()  # A longer command would be cut.
     words = ["opdoctor", "check", *(f"./{path}" if path[0] == "-" else path for path in paths)]
     words += ["--python", target.named_python] if target.named_python else []
@@ -233,13 +238,13 @@ def _going_further(
     words += [word for path in case.options.preloads for word in ("--preload", path)]
     words += ["--timeout", f"{timeout:g}"] if timeout else []
     settings = [
-        f"{name}={shell_word(host.program.environ.get(name, ''))}"
+        (name, host.program.environ.get(name, ""))
         for name in _LOADING_VARIABLES
         if host.program.environ.get(name) != os.environ.get(name)
     ]
-    command = " ".join([*settings, shell_line(words)])
+    command = HERE.line(words, settings)
     if os.getcwd() != home:
-        command = f"(cd {shell_word(os.getcwd())} && {command})"
+        command = HERE.in_folder(os.getcwd(), command)
     reason = _wording("not-loaded-again", command=command)
     yield Skip(NOT_LOADED_AGAIN, "registration", reason, undecided=False)
 
@@ -253,7 +258,8 @@ def _add_remarks(
         reason = _wording("no-room-for-trace", reason=traced.hindrance)
         decided.add([Skip("not-traced", "load", reason)])
     elif hosts[0].program.trace is None:
-        decided.add([Skip("not-traced", "load", say("not-traced"))])
+        reason = _wording("windows-not-traced") if os.name == "nt" else say("not-traced")
+        decided.add([Skip("not-traced", "load", reason)])
     elif met and all(each.status == "loaded" for each in met):
         decided.passed.append(Passed("load"))
     if len(hosts) > _MOST_HOSTS or any(len(each.met) > _MOST_LIBRARIES for each in hosts):

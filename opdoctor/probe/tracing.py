@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import errno
 import os
-import resource
 import shutil
+import sys
 import tempfile
 import threading
 import time
@@ -22,11 +22,18 @@ from typing import NamedTuple
 import psutil
 
 from ..errors import HinderedError
+from ..formats.files import slashed
 from ..formats.loader_trace import CATEGORIES, Trace, read_traces
 from ..privacy import remember
 from .children import Run
-from .command import run_command
 from .scratch import temporary_root
+
+if sys.platform == "win32":
+    from .windows_command import run_command
+else:
+    import resource
+
+    from .command import run_command
 
 _SECONDS_BETWEEN_LOOKS = 0.005
 _ROOM_TO_START, _ROOM_LEFT = 8 << 20, 1 << 16
@@ -45,7 +52,7 @@ class Program:
     def locate(self, path: str) -> str | None:
         """The absolute path, if anything is there."""
         places = (os.path.join(folder, path.removeprefix("./")) for folder in self.folders)
-        return next(filter(os.path.lexists, places), None)
+        return next(map(slashed, filter(os.path.lexists, places)), None)
 
 
 class Traced(NamedTuple):
@@ -65,6 +72,9 @@ def run_traced(command: Sequence[str]) -> Traced:
     with suppress(FileNotFoundError):  # A command may do without a working directory.
         folders.append(os.getcwd())
     first = Program(command, shutil.which(command[0]), environ, folders)
+    if sys.platform == "win32":  # Its loader writes a trace only for a debugger.
+        run, lost = run_command(command, environ)
+        return Traced(run, [first], lost)
     try:
         observer = _Observer(_trace_folder())
     except (OSError, HinderedError) as error:

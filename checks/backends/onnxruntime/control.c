@@ -1,7 +1,12 @@
 /* Compiled after add_one.h: registers its kernel as opdoctor.control:AddOne. */
 static const char *control_name(const Op *op) { return "AddOne"; }
 
-__attribute__((visibility("default"))) Status RegisterCustomOps(void *options, const ApiBase *base) {
+#ifdef _WIN32
+__declspec(dllexport)
+#else
+__attribute__((visibility("default")))
+#endif
+Status RegisterCustomOps(void *options, const ApiBase *base) {
   static Op op;
   void *domain;
   Status status;

@@ -10,7 +10,7 @@ from opdoctor.diagnosis.backend import Backend
 from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.findings import Detail
 from opdoctor.probe.compiler import BuildError, Recipe
-from opdoctor.text import shell_line
+from opdoctor.shells import HERE
 
 from . import say
 
@@ -44,9 +44,13 @@ def keep_example(
     sources = {each.source_name: each.source.encode() for each in recipes}
     for name, content in {**sources, **example.files}.items():
         (folder / name).write_bytes(content)
-    _write_script(folder / "build.sh", [each.command(_compiler(case, each)) for each in recipes])
-    _write_script(folder / "run.sh", [example.command])
-    yield Detail(say("kept", title=backend.title, folder=folder), [(0, say("kept-usage"))])
+    builds = [each.command(_compiler(case, each)) for each in recipes]
+    build, run = (
+        HERE.script(folder / "build", builds),
+        HERE.script(folder / "run", [example.command]),
+    )
+    usage = say("kept-usage", build=build, run=run)
+    yield Detail(say("kept", title=backend.title, folder=folder), [(0, usage)])
 
 
 def _compiler(case: Case, recipe: Recipe) -> list[str]:
@@ -54,9 +58,3 @@ def _compiler(case: Case, recipe: Recipe) -> list[str]:
         return recipe.find_compiler(case.target.environ)
     except BuildError:  # The build reports it.
         return ["cc" if recipe.compiler_variable == "CC" else "c++"]
-
-
-def _write_script(path: Path, commands: Sequence[Sequence[str]]) -> None:
-    lines = ["#!/bin/sh", "set -e", 'cd "$(dirname "$0")"', *map(shell_line, commands)]
-    path.write_text("\n".join(lines) + "\n", encoding="utf-8")
-    path.chmod(0o755)
