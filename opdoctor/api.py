@@ -109,10 +109,8 @@ def check(
         raise InputError(say("no-path"))
     if request.call and (request.static or request.targets or request.sysroot):
         raise InputError(say("runs-code", option="--inputs" if inputs else "--call"))
-    if inputs is not None and not os.path.isfile(inputs):
-        raise InputError(
-            say("not-a-file" if os.path.exists(inputs) else "missing-path", path=inputs)
-        )
+    if request.call_inputs is not None:
+        _check_arrays(request.call_inputs)
     given = (*request.paths, *request.targets, *([policy.path] if policy else ()))
     return replace(_report_on(request), policy=policy.path if policy else None, given=given)
 
@@ -213,6 +211,14 @@ def _as_shown(case: Case, whole: T) -> T:
 
         whole = as_spelt_on(case.target, whole)
     return without_temporary_names(case, whole)
+
+
+def _check_arrays(path: str) -> None:
+    if not os.path.isfile(path):
+        raise InputError(say("not-a-file" if os.path.exists(path) else "missing-path", path=path))
+    from .formats.npz import array_names
+
+    array_names(path)
 
 
 def _importable(module: str) -> str:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
-from opdoctor.diagnosis.actions import Install
+from opdoctor.diagnosis.actions import Inquire, Install, Misfit
 from opdoctor.diagnosis.findings import Fix
 from opdoctor.text import Catalogue, Text, sentences, shell_line
 
@@ -50,6 +51,30 @@ class Setup(NamedTuple):
 
 def cure(wheel: Wheel, setup: Setup = Setup()) -> Fix | None:  # noqa: B008
     """One command at most. None if the tables know of nothing to install."""
+    fix = _first_choice(wheel, setup)
+    if not (fix and wheel.name and setup.framework and setup.version):
+        return fix
+    misfit = Misfit(
+        canonical(wheel.name), wheel.version, setup.framework, _works_with(wheel, setup)
+    )
+    actions = (e._replace(mends=misfit) if isinstance(e, Install) else e for e in fix.actions)
+    return replace(fix, actions=tuple(actions))
+
+
+def _works_with(wheel: Wheel, setup: Setup) -> tuple[str, ...]:
+    paired = companions.pairing(wheel.name or "", wheel.version or "")
+    if not (paired or wheel.binds or companions.has_ceiling(wheel.declares)):
+        return ()
+    return tuple(
+        each.version
+        for each in releases(setup.framework or "")
+        if (paired.admits(each.version) if paired else each.version in SpecifierSet(wheel.declares))
+        and (paired or not wheel.binds or each.version in wheel.binds)
+        and final(each.version) != final(setup.version or "")
+    )
+
+
+def _first_choice(wheel: Wheel, setup: Setup) -> Fix | None:
     known = package(wheel.name or "")
     framework = package(setup.framework or (known and known.framework) or "")
     if framework is None or (known and known.same_as == framework.same_as):
@@ -83,20 +108,31 @@ def _move_companion(name: str, wheel: Wheel, setup: Setup) -> Fix | None:
     if not fitting:
         return None
     chosen = fitting[0].release
-    options = index_options(name, _family(setup), setup.version)
+    is_same = wheel.version is not None and final(wheel.version) == final(chosen.version)
+    install = companion_install(chosen, setup, is_same)
     own = published(f"{setup.framework}=={setup.version}")
     usual = release(_family(setup), setup.version)
-    if own and usual and own.string_abi != usual.string_abi and not options:
+    if (
+        own
+        and usual
+        and own.string_abi != usual.string_abi
+        and "--index-url" not in install.options
+    ):
         return Fix(_beside(setup, "other-string-abi", name=name, version=chosen.version))
-    is_same = wheel.version is not None and final(wheel.version) == final(chosen.version)
-    is_met = SpecifierSet(chosen.declares).contains(setup.version)
-    # pip would otherwise move the framework, or put its usual distribution over this one.
-    if not is_same and chosen.declares and (not is_met or setup.framework != _family(setup)):
-        options += ("--no-deps",)
     key = "other-build" if is_same else "binds" if fitting[0].basis == "binds" else "goes-with"
     text = _beside(setup, key, name=name, version=chosen.version)
-    text = sentences(text, say("no-deps", name=name) if "--no-deps" in options else None)
-    return Fix(text, actions=(Install(name, f"=={chosen.version}", is_same, options),))
+    text = sentences(text, say("no-deps", name=name) if "--no-deps" in install.options else None)
+    return Fix(text, actions=(install,))
+
+
+def companion_install(chosen: Release, setup: Setup, again: bool = False) -> Install:
+    """In the build that goes with the framework's."""
+    options = index_options(chosen.name, _family(setup), setup.version)
+    is_met = SpecifierSet(chosen.declares).contains(setup.version or "0")
+    # pip would otherwise move the framework, or put its usual distribution over this one.
+    if not again and chosen.declares and (not is_met or setup.framework != _family(setup)):
+        options += ("--no-deps",)
+    return Install(chosen.name, f"=={chosen.version}", again, options)
 
 
 def _without_companion(name: str, wheel: Wheel, setup: Setup) -> Fix | None:
@@ -115,7 +151,7 @@ def _without_companion(name: str, wheel: Wheel, setup: Setup) -> Fix | None:
     key = "ended" if known.ended and is_past_it else "none-for-it"
     why = _beside(setup, key, name=name, last=last.release.version, served=served)
     # The smallest step: the nearest release of the framework that any of its releases serves.
-    for each in _nearest_first(releases(setup.framework), setup):
+    for each in nearest_first(releases(setup.framework), setup):
         version = companions.version_for(name, each.version, setup.python, setup.platform)
         if version and (moved := _move_framework(each, setup, {name: version})):
             return moved.after(why)
@@ -124,17 +160,10 @@ def _without_companion(name: str, wheel: Wheel, setup: Setup) -> Fix | None:
 
 def _for_stranger(wheel: Wheel, setup: Setup) -> Fix | None:
     """Its other releases are not known, so only moving the framework is sure."""
-    if not (wheel.binds or companions.has_ceiling(wheel.declares)):
-        return None
-    fitting = [
-        each
-        for each in releases(setup.framework or "")
-        if each.version in SpecifierSet(wheel.declares)
-        and (not wheel.binds or each.version in wheel.binds)
-        and final(each.version) != final(setup.version or "")
-    ]
+    works_with = _works_with(wheel._replace(name=None), setup)
+    fitting = [each for each in releases(setup.framework or "") if each.version in works_with]
     kept = {wheel.name: ""} if wheel.name else {}
-    moves = (_move_framework(each, setup, kept) for each in _nearest_first(fitting, setup))
+    moves = (_move_framework(each, setup, kept) for each in nearest_first(fitting, setup))
     if not (moved := next(filter(None, moves), None)):
         return None
     name = wheel.name or say("the-package")
@@ -142,7 +171,7 @@ def _for_stranger(wheel: Wheel, setup: Setup) -> Fix | None:
     return moved.after(_beside(setup, key, name=name))
 
 
-def _nearest_first(candidates: Sequence[Release], setup: Setup) -> list[Release]:
+def nearest_first(candidates: Sequence[Release], setup: Setup) -> list[Release]:
     """The last patch of each series first, as it has the fewest faults."""
     here = numbers(setup.version)[:2] or (1 << 30,)
     usable = [each for each in candidates if each.has_wheel(setup.python, setup.platform)][::-1]
@@ -154,7 +183,7 @@ def _nearest_first(candidates: Sequence[Release], setup: Setup) -> list[Release]
 def _move_framework(to: Release, setup: Setup, pinned: Mapping[str, str]) -> Fix | None:
     """With the companions that would be left behind. An empty version keeps that package."""
     family, moved = _family(setup), dict(pinned)
-    if (tag := _tag_for(family, setup.version, to)) is None:
+    if (install := framework_install(to, setup)) is None:
         return None
     for name, version in setup.others.items():
         paired = companions.pairing(name, version) if name not in moved else None
@@ -163,13 +192,20 @@ def _move_framework(to: Release, setup: Setup, pinned: Mapping[str, str]) -> Fix
                 companions.version_for(name, to.version, setup.python, setup.platform) or ""
             )
     together = tuple(f"{name}=={version}" for name, version in moved.items() if version)
+    text = say("move-framework", framework=to.name, version=to.version)
+    return Fix(text, actions=(install._replace(together=together),))
+
+
+def framework_install(to: Release, setup: Setup) -> Install | None:
+    """In the flavour of the installed build. None if that release has none such."""
+    family = _family(setup)
+    if (tag := tag_for(family, setup.version, to)) is None:
+        return None
     options: tuple[str, ...] = ()
     if tag:
         # Beside PyPI, which has the other packages. A tagged build outranks the plain one.
         options = ("--extra-index-url", INDEXES.tables[family]["address"].format(tag=tag))
-    text = say("move-framework", framework=to.name, version=to.version)
-    install = Install(to.name, f"=={to.version}", options=options, together=together)
-    return Fix(text, actions=(install,))
+    return Install(to.name, f"=={to.version}", options=options)
 
 
 def _own_tag(family: str, version: str | None) -> str:
@@ -180,7 +216,7 @@ def _own_tag(family: str, version: str | None) -> str:
     return "" if tag == builds.device_of(family, version.partition("+")[0]) else tag
 
 
-def _tag_for(family: str, installed: str | None, to: Release) -> str | None:
+def tag_for(family: str, installed: str | None, to: Release) -> str | None:
     """The nearest build of the same kind; empty for PyPI's, and None if there is none."""
     tag = _own_tag(family, installed)
     if tag in ("", "cpu"):
@@ -241,12 +277,7 @@ def _another_build(name: str, wheel: Wheel, setup: Setup) -> Fix | None:
         variables=tuple(recipe.environment.items()),
         source=None if is_named else recipe.requirement,
     )
-    text = _beside(setup, "prebuilt" if ready else "compile", name=name)
-    # Windows' shells cannot set a variable for one command.
-    if install.variables and setup.platform.startswith("windows"):
-        text = sentences(text, say("set-first", variables=[*map("=".join, install.variables)]))
-        install = install._replace(variables=())
-    return Fix(text, actions=(install,))
+    return Fix(_beside(setup, "prebuilt" if ready else "compile", name=name), actions=(install,))
 
 
 def _choices(name: str, wheel: Wheel, setup: Setup) -> Fix | None:
@@ -274,7 +305,7 @@ def _choices(name: str, wheel: Wheel, setup: Setup) -> Fix | None:
         say("choices", name=name, framework=family, choices=choices),
         say("none-later", name=name, served=served) if known.ended else None,
     )
-    return Fix(text, (version_command(family, setup.command),))
+    return Fix(text, actions=(Inquire(version_command(family, setup.command)),))
 
 
 def version_command(framework: str, python: str = "python") -> str:

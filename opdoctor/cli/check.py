@@ -5,6 +5,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from ..progress import activity
 from .output import Output, python_option, timeout_option, with_output
 
 
@@ -65,7 +66,6 @@ from .output import Output, python_option, timeout_option, with_output
     help="The policy. Default: the nearest opdoctor.toml, or [tool.opdoctor] in pyproject.toml.",
 )
 @click.option("--no-config", is_flag=True, help="Look for no policy.")
-@click.option("-v", "--verbose", is_flag=True, help="Show the dependency tree and the ops.")
 @with_output
 def check(output: Output, config: str | None, no_config: bool, **options: Any) -> int:
     """Diagnose plugins and the models that need them.
@@ -85,7 +85,9 @@ def check(output: Output, config: str | None, no_config: bool, **options: Any) -
     }
     output.protect((*options["paths"], *options["target"], *options["preload"]))
     output.protect((config, options["python"], options["host"], options["inputs"]))
-    report = api.check(**flags, config=not no_config if config is None else config)
+    with activity():
+        policy = not no_config if config is None else config
+        report = api.check(**flags, verbose=output.verbose, config=policy)
     output.protect((*report.given, *report.libraries, *(each.path for each in report.subjects)))
     output.emit_report(report)
     return report.exit_status()

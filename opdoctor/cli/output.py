@@ -46,6 +46,7 @@ class Output(NamedTuple):
     """More formats, each with its file."""
     to_stderr: bool = False
     """For `run`, whose command owns the standard output."""
+    verbose: bool = False
 
     def emit(
         self,
@@ -79,7 +80,7 @@ class Output(NamedTuple):
         from ..report.text import report_lines
 
         self.emit(
-            report_lines(report, self.lang, facts),
+            report_lines(report, self.lang, facts, self.verbose),
             report.to_dict(self.lang) | more,
             lambda post: post.add_report(report, facts),
             report,
@@ -135,11 +136,17 @@ def with_output(command: Callable[..., int]) -> Callable[..., None]:
     @click.option("--output", "file", metavar="FILE", help="Write the format here; print text.")
     @click.option("--also", multiple=True, metavar="FORMAT=FILE", help="Write another format too.")
     @click.option("--lang", type=click.Choice(LANGUAGES), help="Default: the locale's.")
+    @click.option("-v", "--verbose", is_flag=True, help="Show all evidence, steps and listings.")
     @wraps(command)
     def run(
-        form: str, file: str | None, also: tuple[str, ...], lang: str | None, **options: object
+        form: str,
+        file: str | None,
+        also: tuple[str, ...],
+        lang: str | None,
+        verbose: bool,
+        **options: object,
     ) -> None:
-        output = Output(form, file, lang or _locale_language())
+        output = Output(form, file, lang or _locale_language(), verbose=verbose)
         show_progress(output.lang)
         try:
             output = output._replace(also=tuple(map(_format_and_file, also)))
@@ -156,7 +163,15 @@ def with_output(command: Callable[..., int]) -> Callable[..., None]:
 
 def _locale_language() -> str:
     settings = (os.environ.get(name) for name in ("LC_ALL", "LC_MESSAGES", "LANG"))
-    locale = next(filter(None, settings), "C")
+    locale = next(filter(None, settings), None) or _system_locale()
     # As in gettext, LANGUAGE comes first, except in the C locale.
     preferred = os.environ.get("LANGUAGE") if locale not in ("C", "POSIX") else None
     return "zh" if (preferred or locale).startswith("zh") else "en"
+
+
+def _system_locale() -> str:
+    if sys.platform != "win32":
+        return "C"
+    import ctypes
+
+    return "zh" if ctypes.WinDLL("kernel32").GetUserDefaultUILanguage() & 0x3FF == 4 else "en"

@@ -18,6 +18,7 @@ from ..diagnosis.findings import (
     Severity,
     Skip,
 )
+from ..diagnosis.report import Plan
 from ..policy.limits import LIMIT_EXCEEDED
 from ..text import Catalogue, Text
 
@@ -33,6 +34,7 @@ class Decided:
     passed: list[Passed]
     details: list[Detail]
     ignored: list[Finding] = field(default_factory=list)
+    plan: Plan | None = None
 
     @classmethod
     def of(cls, outcomes: Sequence[Outcome]) -> Decided:

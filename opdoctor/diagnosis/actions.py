@@ -5,6 +5,16 @@ from __future__ import annotations
 from typing import NamedTuple
 
 
+class Misfit(NamedTuple):
+    """An installed wheel that does not work with the installed release of its framework."""
+
+    name: str
+    version: str | None
+    framework: str
+    works_with: tuple[str, ...]
+    """The framework's releases, as far as they are known."""
+
+
 class Install(NamedTuple):
     name: str
     versions: str
@@ -17,10 +27,25 @@ class Install(NamedTuple):
     variables: tuple[tuple[str, str], ...] = ()
     source: str | None = None
     """A repository's address, where no index has the name."""
+    mends: Misfit | None = None
+    """Any other set of releases that ends this will do as well."""
+    otherwise: Install | None = None
+    """A cure that is taken if this one would break another package."""
+    by_conda: bool = False
+    """Even if conda has not installed it yet. The names are then conda's."""
+
+    @property
+    def wanted(self) -> dict[str, str]:
+        pins = (each.partition("==") for each in self.together)
+        return {self.name: self.versions} | {name: "==" + version for name, _, version in pins}
 
 
 class Uninstall(NamedTuple):
     name: str
+    copy: str | None = None
+    """Its metadata's folder, where there are several."""
+    leaving: tuple[str, str] | None = None
+    """The name and the version of what is installed in its place, once the fix is done."""
 
 
 class Rebuild(NamedTuple):
@@ -43,10 +68,17 @@ class SetRpath(NamedTuple):
     """As DT_RPATH, and not DT_RUNPATH."""
 
 
+class AddDllFolders(NamedTuple):
+    """`os.add_dll_directory`, before the library is loaded."""
+
+    folders: tuple[str, ...]
+
+
 class Inquire(NamedTuple):
     """A command that only finds something out, or has a blank to fill in. It is in no plan."""
 
     command: str
 
 
-Action = Install | Uninstall | Rebuild | SetVariable | SetRpath | Inquire
+Change = Install | Uninstall
+Action = Change | Rebuild | SetVariable | SetRpath | AddDllFolders | Inquire

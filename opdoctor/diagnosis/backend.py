@@ -11,6 +11,7 @@ from .actions import Action
 from .findings import Finding, Fix, LoggedFault, Outcome, Skip, Stage
 
 if TYPE_CHECKING:
+    from ..fixes.releases import Releases
     from ..formats.binary import Import
     from ..formats.identify import Identity
     from ..formats.onnx_model import Node
@@ -45,6 +46,8 @@ class Runtime(NamedTuple):
     """A build that can never run a GPU kernel."""
     shared: tuple[str, ...] = ()
     """The libraries that it puts in the global scope."""
+    dll_folders: tuple[str, ...] = ()
+    """On Windows, those that its import passes to `os.add_dll_directory`."""
 
     @property
     def is_python_package(self) -> bool:
@@ -59,6 +62,8 @@ class Backend:
     entry_points: tuple[str, ...] = ()
     """The functions that the runtime looks up by name."""
     binds_lazily = False
+    alters_dll_search = False
+    """On Windows it loads with LOAD_WITH_ALTERED_SEARCH_PATH: from `PATH`, not as Python does."""
     suffixes: tuple[str, ...] = ()
     """Of the files in a folder that are offered to `claims`."""
     variable_prefixes: tuple[str, ...] = ()
@@ -235,5 +240,7 @@ class Topic(NamedTuple):
     advisers: Callable[[], Sequence[Adviser]] = list
     """Called only if there is a finding."""
     try_fix: Callable[[Case, Finding, tuple[Action, ...]], Trial | None] | None = None
+    releases: Callable[[Case], Releases] | None = None
+    """What could be installed instead of the target's packages."""
     describe_release: Callable[[str, str], Mapping[str, Description]] | None = None
     """The targets, by their names, that `--target NAME==VERSION` stands for."""

@@ -80,6 +80,13 @@ class Case:
         return [library for library in self.inputs.libraries if library.binary]
 
     @property
+    def paths(self) -> list[str]:
+        """Of the libraries and packages, as their findings name them."""
+        return [
+            each.path for some in (self.inputs.libraries, self.inputs.packages) for each in some
+        ]
+
+    @property
     def has_unreadable_library(self) -> bool:
         return len(self.libraries) < len(self.inputs.libraries)
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ..decide import decide
 from ..fixes.planner import plan_fixes
 from ..target.description import Description
+from ..target.target import described_target
 from .case import Case
 from .findings import Outcome
 from .registry import backends
@@ -18,7 +19,7 @@ def conclude(outcomes: Sequence[Outcome], target: Case | Description) -> Report:
     """The report of a command that has neither a policy nor several cases."""
     decided = decide(outcomes)
     if isinstance(target, Description):
-        plan_fixes(decided, [])
+        plan_fixes(decided, [], described_target(target))
         return make_report(decided, _summary_of(target))
     plan_fixes(decided, [target])
     return make_report(without_temporary_names(target, decided), describe_target(target))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from ..fixes.plan import plan_of, to_cure
 from ..text import Text, say, some
 from .findings import STAGES, Detail, Finding, Skip
 from .report import Report, TargetReport, rank
@@ -15,14 +16,20 @@ _WORST_FIRST = ("fail", "incomplete", "skipped", "pass")
 def merged(reports: Mapping[str, Report]) -> Report:
     """`reports` are by target. The first one describes the machine."""
     each = list(reports.values())
+    findings = _findings({name: report.findings for name, report in reports.items()})
+    plans = [report.plan for report in each if report.plan]
+    # Commands for one machine may harm another.
+    is_same = len(plans) == len(each) and len({plan.commands for plan in plans}) == 1
+    commands, shell = plans[0].commands if is_same else (), plans[0].shell if plans else ""
     return replace(
         each[0],
+        plan=plan_of(to_cure(findings), commands, shell),
         verdict=min((report.verdict for report in each), key=_WORST_FIRST.index),
         stages={
             stage: min((report.stages[stage] for report in each), key=_WORST_FIRST.index)
             for stage in STAGES
         },
-        findings=_findings({name: report.findings for name, report in reports.items()}),
+        findings=findings,
         ignored=_findings({name: report.ignored for name, report in reports.items()}),
         skipped=_skips({name: report.skipped for name, report in reports.items()}),
         details=_details({name: report.details for name, report in reports.items()}),

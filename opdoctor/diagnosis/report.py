@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ..text import Text
+from .actions import Change
 from .findings import (
     CONFIDENCES,
     SEVERITIES,
@@ -59,11 +60,13 @@ class Plan(NamedTuple):
     commands: tuple[str, ...] = ()
     """Steps, to be pasted whole."""
     verified: bool = False
-    shell: str = "sh"
+    shell: str = "posix"
     trial: Text | None = None
     """What `--try` showed."""
     covers: tuple[Finding, ...] = ()
     """The findings whose fixes it is made of."""
+    changes: tuple[Change, ...] = ()
+    """What its commands install and uninstall."""
 
 
 class Installed(NamedTuple):
@@ -126,12 +129,12 @@ class Report:
 
         return as_dict(self, lang)
 
-    def to_text(self, lang: str = "en") -> str:
+    def to_text(self, lang: str = "en", verbose: bool = False) -> str:
         """The report as the command prints it."""
         from ..report.terminal import plain_text
         from ..report.text import report_lines
 
-        return plain_text(report_lines(self, lang))
+        return plain_text(report_lines(self, lang, verbose=verbose))
 
 
 def make_report(decided: Decided, target: TargetSummary, fail_on: Severity = "error") -> Report:
@@ -150,7 +153,8 @@ def make_report(decided: Decided, target: TargetSummary, fail_on: Severity = "er
     verdict: Verdict = "incomplete" if any(skip.undecided for skip in skipped) else "pass"
     if any(finding.reaches(fail_on) for finding in findings):
         verdict = "fail"
-    return Report(verdict, target, stages, findings, ignored, skipped, decided.details, fail_on)
+    details, plan = decided.details, decided.plan
+    return Report(verdict, target, stages, findings, ignored, skipped, details, fail_on, plan=plan)
 
 
 def rank(finding: Finding) -> tuple[float, int, bool, int, int, str, str, str]:

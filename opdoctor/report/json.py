@@ -7,8 +7,8 @@ from typing import Any
 
 from .. import __version__
 from ..diagnosis.findings import Finding
-from ..diagnosis.report import Report, TargetSummary
-from ..text import printable
+from ..diagnosis.report import Plan, Report, TargetSummary
+from ..text import printable, sentences
 from .redaction import redacted
 from .table import columns
 
@@ -43,6 +43,12 @@ def as_dict(report: Report, lang: str) -> dict[str, Any]:
             }
             for title, lines in report.details
         ],
+        "plan": _plan(report.plan, lang) if report.plan else None,
+        **(
+            {"packages": [e._asdict() for e in listed.packages]}
+            if (listed := report.inventory)
+            else {}
+        ),
         "libraries": list(report.libraries),
         "policy": report.policy,
         "targets": target_entries(report),
@@ -95,6 +101,15 @@ def _finding(finding: Finding, lang: str) -> dict[str, Any]:
             "verified": finding.fix.verified,
         },
         **_holds_on(finding.targets),
+    }
+
+
+def _plan(plan: Plan, lang: str) -> dict[str, Any]:
+    return {
+        "text": sentences(plan.text, plan.trial).render(lang),
+        "commands": list(plan.commands),
+        "verified": plan.verified,
+        "shell": plan.shell,
     }
 
 

@@ -22,7 +22,7 @@ _NOT_TOP_LEVEL = re.compile(r"__pycache__|tests?|docs?|examples?|benchmarks?")
 @dataclass(frozen=True)
 class Distribution:
     info: str
-    """Its NAME-VERSION.dist-info folder."""
+    """Its NAME-VERSION.dist-info folder, or the .egg-info of an older installer."""
 
     @property
     def root(self) -> str:
@@ -34,7 +34,7 @@ class Distribution:
 
     @property
     def version(self) -> str:
-        return os.path.basename(self.info).removesuffix(".dist-info").partition("-")[2]
+        return os.path.basename(self.info).rpartition(".")[0].split("-")[1]
 
     @property
     def label(self) -> str:
@@ -64,22 +64,34 @@ class Distribution:
         return re.findall(r"(?m)^Tag:\s*(\S+)", self.text("WHEEL"))
 
     @property
+    def installer(self) -> str:
+        return self.text("INSTALLER").strip()
+
+    @property
     def is_prebuilt(self) -> bool:
         """Not built from a source folder on this machine, as far as pip recorded it."""
         return not re.search('"(dir|vcs)_info"', self.text("direct_url.json"))
 
     @cached_property
+    def recorded(self) -> dict[str, int | None]:
+        """The size of each file that it installed, by its path below the root."""
+        import csv
+
+        rows = (row for row in csv.reader(self.text("RECORD").splitlines()) if len(row) == 3)
+        return {path: int(size) if size.isdecimal() else None for path, _, size in rows}
+
+    @cached_property
     def modules(self) -> tuple[str, ...]:
         """Those that can be imported at the top level."""
-        pattern = r"(?m)^(\w+)(?:/__init__\.py|(?:\.[\w-]+)?\.(?:py|so)),"
-        names = dict.fromkeys(re.findall(pattern, self.text("RECORD")))
-        public = tuple(filter(is_public_module, names))
+        pattern = r"(?m)^(\w+)(?:/__init__\.py|(?:\.[\w-]+)?\.(?:py|so|pyd)),"
+        names = re.findall(pattern, self.text("RECORD")) or self.text("top_level.txt").split()
+        public = tuple(filter(is_public_module, dict.fromkeys(names)))
         return tuple(name for name in public if canonical_name(name) == self.name) or public
 
     def _declared(self, field: str) -> list[str]:
-        from email.parser import HeaderParser
-
-        values = HeaderParser().parsestr(self.text("METADATA")).get_all(field, [])
+        # The description that follows the headers is most of the file.
+        headers = (self.text("METADATA") or self.text("PKG-INFO")).partition("\n\n")[0]
+        values = re.findall(rf"(?mi)^{field}:(.*(?:\n[ \t].*)*)", headers)
         return [" ".join(value.split()) for value in values]
 
 
@@ -95,10 +107,23 @@ def distributions_in(folder: str) -> list[Distribution]:
     return list(map(Distribution, matching(folder, "*-*.dist-info")))
 
 
+def copies(python: Python) -> list[Distribution]:
+    """All that are installed, in the order in which Python finds them."""
+    folders = {os.path.realpath(folder): folder for folder in reversed(python.search_path)}
+    patterns = ("*-*.dist-info", "*-[0-9]*.egg-info")
+    found = (
+        info
+        for folder in dict.fromkeys(python.search_path)
+        if folder in folders.values()
+        for pattern in patterns
+        for info in matching(folder, pattern)
+    )
+    return list(map(Distribution, found))
+
+
 def installed(python: Python) -> dict[str, Distribution]:
     """By canonical name; of two, the one that Python finds first."""
-    found = [each for folder in python.search_path for each in distributions_in(folder)]
-    return {each.name: each for each in reversed(found)}
+    return {each.name: each for each in reversed(copies(python))}
 
 
 def distribution_holding(path: str) -> Distribution | None:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from opdoctor.diagnosis.case import Case
     from opdoctor.diagnosis.findings import Finding
     from opdoctor.diagnosis.survey import Section
+    from opdoctor.fixes.releases import Releases
 
 say = Catalogue(__file__)
 
@@ -47,4 +48,10 @@ def _survey() -> list[Callable[[Case], Iterable[Section | Finding]]]:
     ]
 
 
-TOPIC = Topic(say, _checks, survey=_survey)
+def _releases(case: Case) -> Releases:
+    from .choices import RecordedReleases
+
+    return RecordedReleases(case)
+
+
+TOPIC = Topic(say, _checks, survey=_survey, releases=_releases)

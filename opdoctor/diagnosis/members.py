@@ -1,0 +1,146 @@
+"""The runtimes of a Python environment, and the distributions whose native code depends on one."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from ..formats.identify import LIBRARY_NAME, identify
+from ..target.distributions import Distribution, canonical_name, distribution_holding
+from .backend import Backend
+from .case import Case, fact
+from .declared import installed_wheels, required
+from .libraries import FORMATS, read_library
+from .packages import folders_of, project_packages
+from .registry import backends
+
+
+class Member(NamedTuple):
+    name: str
+    version: str | None
+    paths: tuple[str, ...]
+    """What to check. Empty for a runtime that is no Python package."""
+    wheel: Distribution | None
+    backend: Backend
+    """The runtime that it is, or that it depends on."""
+    is_runtime: bool = False
+
+
+@fact
+def members(case: Case) -> list[Member]:
+    """The runtimes first. One whose files are gone is still known by its distribution."""
+    found, wheels = [], installed_wheels(case)
+    for backend in case.backends:
+        runtime = case.runtime(backend)
+        owners = [wheels[name] for name in backend.distributions if name in wheels]
+        if runtime and runtime.is_python_package:
+            owners = owners or [
+                *filter(None, [distribution_holding(f"{runtime.location}/__init__.py")])
+            ]
+            if not owners:
+                name = os.path.basename(runtime.location)
+                found.append(
+                    Member(name, runtime.version, (runtime.location,), None, backend, True)
+                )
+        elif runtime and not owners:
+            found.append(Member(backend.title, runtime.version, (), None, backend, True))
+        for wheel in owners:
+            tagged = runtime.version if runtime and runtime.version else ""
+            version = tagged if tagged.startswith(f"{wheel.version}+") else wheel.version
+            found.append(Member(wheel.name, version, paths_of(wheel), wheel, backend, True))
+    runtimes = {each.wheel for each in found}
+    return found + [
+        Member(wheel.name, wheel.version, paths_of(wheel), wheel, backend)
+        for wheel, backend in sorted(dependents(case).items(), key=lambda pair: pair[0].name)
+        if wheel not in runtimes
+    ]
+
+
+@fact
+def dependents(case: Case) -> dict[Distribution, Backend]:
+    runtimes = {name: each for each in backends().values() for name in each.distributions}
+    found = {}
+    for wheel in installed_wheels(case).values():
+        if wheel.name in runtimes or not (libraries := libraries_of(wheel)):
+            continue
+        shown = (_runtime_behind(case, path) for path in libraries)
+        # Its libraries may be gone, or may find the runtime only as they run.
+        declared = (runtimes.get(canonical_name(each.name)) for each in required(case, wheel))
+        if backend := next(filter(None, shown), None) or next(filter(None, declared), None):
+            found[wheel] = backend
+    return found
+
+
+def paths_named(case: Case, name: str) -> tuple[str, ...]:
+    """Of the installed distribution or module of this name."""
+    wheels = installed_wheels(case)
+    if wheel := wheels.get(canonical_name(name)):
+        return paths_of(wheel)
+    if not all(part.isidentifier() for part in name.split(".")):
+        return ()
+    if folders := folders_of(name, case.target.python):
+        return (folders[0],)
+    owners = (each for each in wheels.values() if name.partition(".")[0] in each.modules)
+    return next(map(paths_of, owners), ())
+
+
+def paths_of(wheel: Distribution) -> tuple[str, ...]:
+    """Its packages' folders, and the libraries outside them that are not merely bundled."""
+    folders = _folders_of(wheel)
+    loose = (
+        path
+        for path in libraries_of(wheel)
+        if not path.startswith(tuple(each + os.sep for each in folders))
+        and ".libs" + os.sep not in path
+        and os.path.isfile(path)
+    )
+    return (*folders, *loose)
+
+
+def libraries_of(wheel: Distribution) -> list[str]:
+    if (record := wheel.text("RECORD")) and not _project_of(wheel):
+        if not any(suffix in record for suffix in (".so", ".dylib", ".dll", ".pyd")):
+            return []
+        names = filter(LIBRARY_NAME.search, wheel.recorded)
+        return [os.path.normpath(os.path.join(wheel.root, name)) for name in names]
+    walked = (each for folder in _folders_of(wheel) for each in os.walk(folder))
+    paths = (os.path.join(folder, name) for folder, _, names in walked for name in names)
+    return sorted(filter(LIBRARY_NAME.search, paths))
+
+
+def _folders_of(wheel: Distribution) -> list[str]:
+    if project := _project_of(wheel):
+        return [each.folder for each in project_packages(project)]
+    folders = (os.path.join(wheel.root, module) for module in wheel.modules)
+    return [each for each in folders if os.path.isfile(os.path.join(each, "__init__.py"))]
+
+
+def _project_of(wheel: Distribution) -> str | None:
+    """The source folder of an editable install."""
+    try:
+        origin = json.loads(wheel.text("direct_url.json"))
+        path = unquote(urlsplit(origin["url"]).path) if origin["dir_info"]["editable"] else None
+    except (ValueError, LookupError, TypeError):
+        return None
+    return path[1:] if path and path[2:3] == ":" else path  # /C:/project
+
+
+def _runtime_behind(case: Case, path: str) -> Backend | None:
+    try:
+        form = FORMATS.get(identify(path).kind)
+    except OSError:
+        return None
+    library = read_library(form, case.target.files, path, path) if form else None
+    if not (library and library.binary):
+        return None
+    needed = [os.path.basename(each) for each in library.binary.needed]
+    return next(
+        (
+            each
+            for each in backends().values()
+            if any(map(each.provides, needed)) or each.recognises(library)
+        ),
+        None,
+    )
