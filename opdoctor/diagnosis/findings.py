@@ -181,6 +181,8 @@ class Doubt(NamedTuple):
     confidence: Confidence = "possible"
     adds: Sequence[Finding | Skip] = ()
     """Reported if there is such a finding."""
+    settles: bool = False
+    """The steps that were skipped for the paths and stages of its scope no longer matter."""
 
 
 class Contingent(NamedTuple):
