@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from screen import assert_fits, reports_made
 from support import ids, report_of, wording
 from upsetting import judgement, upset
 
@@ -41,8 +42,11 @@ def test_the_fixed_build_works(case, variant, work, store):
 @pytest.mark.parametrize(("case", "variant"), BUILDS)
 def test_case(case, variant, work, store):
     spec, built = case.spec, case.build(variant, work, store)
-    live = report_of("check", *built.arguments, environ=built.environ)
-    static = report_of("check", *built.arguments, "--static", environ=built.environ)
+    with reports_made() as reports:
+        live = report_of("check", *built.arguments, environ=built.environ)
+        static = report_of("check", *built.arguments, "--static", environ=built.environ)
+    for report in reports:
+        assert_fits(report)
     shown = json.dumps(live, indent=1)
     with upset(case.name):
         upset_static = report_of("check", *built.arguments, "--static", environ=built.environ)

@@ -46,8 +46,8 @@ class Paths:
         for root, name in self._roots:
             if root in text and os.path.dirname(root) != root:
                 start = _STARTS + re.escape(root)
-                if name == ".":  # A bare word would not read as a path.
-                    text = re.sub(rf"{start}{_SEPARATOR}(?=[^\s/\\]+[./\\]\w)", "", text)
+                if name == ".":  # A bare name would not read as a path.
+                    text = re.sub(rf"{start}{_SEPARATOR}(?=[^\s/\\]+{_SEPARATOR}\w)", "", text)
                 text = re.sub(rf"{start}(?={_SEPARATOR}|{_ENDS})", name, text)
         return text
 

@@ -55,7 +55,7 @@ class _Room(NamedTuple):
 
 _EVERYTHING = _Room(_ALL, _ALL, _ALL, _ALL)
 _ROOMS = (
-    _Room(6, 6, 6, 12),
+    _Room(5, 6, 6, 12),
     _Room(5, 3, 3, 3),
     _Room(4, 2, 2, 1),
     _Room(4, 1, 1, 0, hosts=False),
@@ -78,10 +78,10 @@ def report_lines(
     screen = SCREEN * max(len(_faults(report)), 1) - min(len(packages), _PACKAGES_ON_SCREEN)
     paths = None if verbose else Paths(report)
     for room in [_EVERYTHING] if verbose else _ROOMS:
-        page = _Page(_Writer(lang, len(report.targets), room, paths), report)
-        if verbose or height(page.lines([])) <= screen:
+        lines = _Page(_Writer(lang, len(report.targets), room, paths), report).lines(listing)
+        if verbose or height(lines) - height(listing) <= screen:
             break
-    return packages + page.lines(listing)
+    return packages + lines
 
 
 def finding_lines(finding: Finding, lang: str) -> list[Line]:
@@ -134,6 +134,7 @@ class _Writer:
     ) -> None:
         self.lang, self.target_count, self.room, self.paths = lang, target_count, room, paths
         self.has_cut = False
+        self._printed: set[str] = set()
 
     def sentence(self, text: Text, rows: float, spell: Callable[[str], str] | None = None) -> str:
         if self.paths is None:
@@ -163,16 +164,26 @@ class _Writer:
         if finding.targets:
             yield line(self.sentence(holds_on(finding, self.target_count), 2), "bold", "  ")
         evidence, most = finding.evidence, self.room.evidence
+        if self.paths:
+            evidence = tuple(each for each in evidence if each.templates.get("shown") != "verbose")
         if len(evidence) > most:
             # A check gives its proof first, and what really happened is added last.
             last = min(most // 2, 2)
             evidence = (*evidence[: most - last], *evidence[len(evidence) - last :])
-            self.has_cut = True
+        self.has_cut |= len(evidence) < len(finding.evidence)
         yield from (line(self.sentence(text, 2), label="  - ") for text in evidence)
 
     def fix(self, finding: Finding, plan: Plan | None = None) -> Iterator[Line]:
         yield from self.advice(finding.fix.text, self.fix_label(finding.fix.verified))
-        yield from _command_lines(own_commands(finding, plan))
+        commands = self._unprinted(own_commands(finding, plan))
+        yield from _command_lines(commands)
+        if len(commands) < len(finding.fix.commands):
+            yield line(phrase("commands-elsewhere").render(self.lang), "dim", "      ")
+
+    def _unprinted(self, commands: Iterable[str]) -> list[str]:
+        new = [each for each in commands if each not in self._printed]
+        self._printed.update(new)
+        return new
 
     def fix_label(self, verified: bool) -> Span:
         return Span(
@@ -196,7 +207,7 @@ class _Writer:
             yield line(self.sentence(plan.trial, 3), label="  ")
 
     def other_commands(self, finding: Finding, plan: Plan, is_after_fix: bool) -> Iterator[Line]:
-        if commands := own_commands(finding, plan):
+        if commands := self._unprinted(own_commands(finding, plan)):
             if plan.commands or not is_after_fix:
                 yield line(phrase("other-commands").render(self.lang), "dim", "  ")
             yield from _command_lines(commands)
@@ -218,13 +229,14 @@ class _Page:
         # With one fault, its fix and the plan are one block.
         is_one_block = bool(plan and len(faults) == 1 and list(plan.covers) == faults)
         blocks = [list(self._fault(each, is_one_block)) for each in faults]
-        blocks.append([*self._lesser(faults), *self._skips(), *self._remarks()])
-        context = list(self._context(listing))
+        blocks.append([*self._lesser(faults), *self._skips()])
+        context = [*self._context(listing), *self._remarks()]
+        if not self._is_brief and report.details:
+            blocks.append([*context, *detail_lines(report.details, self._lang)])
+            context = []
         if plan and not is_one_block:
             blocks += [context, list(self._plan(plan))]
             context = []
-        if not self._is_brief:
-            blocks.insert(len(faults), list(detail_lines(report.details, self._lang))[1:])
         if self._writer.has_cut:
             context.append(line(phrase("more-with-verbose").render(self._lang), "dim"))
         last = line(verdict(report).render(self._lang), _VERDICT_STYLES[report.verdict])
@@ -277,7 +289,7 @@ class _Page:
     def _remarks(self) -> Iterator[Line]:
         for remark in self._report.details if self._is_brief else ():
             if isinstance(remark, Remark):
-                yield line(self._writer.sentence(remark.title, 2), "bold")
+                yield line(self._writer.sentence(remark.title, 2))
                 self._writer.has_cut |= len(remark.lines) > self._room.remarks
                 for depth, text in remark.lines[: self._room.remarks]:
                     yield line(self._writer.sentence(text, 2), label="  " * (depth + 1))

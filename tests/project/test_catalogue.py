@@ -45,7 +45,8 @@ def test_every_text_has_both_languages_with_the_same_placeholders(catalogue):
     for rule, parts in catalogue.tables.get("rule", {}).items():
         entries |= {f"{rule}.{part}": parts[part] for part in ("title", "explanation", "fix")}
     for key, entry in entries.items():
-        assert set(entry) == set(LANGUAGES), key
+        assert set(entry) - {"shown"} == set(LANGUAGES), key
+        assert entry.get("shown", "verbose") == "verbose", key
         assert placeholders(entry["en"]) == placeholders(entry["zh"]), key
 
 

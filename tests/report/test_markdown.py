@@ -54,8 +54,8 @@ def test_the_verdict_comes_first_and_the_detail_is_folded(sh, work):
     assert done.returncode == 1
     assert "fail: 1 error" in visible.splitlines()[0]
     assert "`dependency-not-found`: `libop.so` needs `libdep.so`" in visible
-    assert "LD_LIBRARY_PATH" not in visible
-    assert "export LD_LIBRARY_PATH=~/<user>" in done.stdout
+    assert "the loader looked in" not in visible
+    assert "export LD_LIBRARY_PATH=~/<user>" in visible
     assert str(work) not in done.stdout
 
 
