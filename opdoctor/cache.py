@@ -6,5 +6,6 @@ from pathlib import Path
 
 
 def cache_folder(environ: Mapping[str, str], kind: str) -> Path:
-    home = environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    home = environ.get("LOCALAPPDATA" if os.name == "nt" else "XDG_CACHE_HOME")
+    home = home or os.path.expanduser("~/.cache")
     return Path(os.path.realpath(home), "opdoctor", kind)

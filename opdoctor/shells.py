@@ -6,6 +6,7 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from .text import UNPRINTABLE, prepending, shell_word
 
@@ -42,6 +43,10 @@ class Shell(ABC):
     def rename(self, old: str, new: str) -> str:
         """Without overwriting a file."""
 
+    @abstractmethod
+    def script(self, stem: Path, commands: Iterable[Sequence[str]]) -> str:
+        """Write one that runs in its own folder and stops at a failure. Returns its command."""
+
 
 class _Posix(Shell):
     name = "posix"
@@ -70,6 +75,12 @@ class _Posix(Shell):
 
     def rename(self, old: str, new: str) -> str:
         return self.line(["mv", "-n", "--", old, new])
+
+    def script(self, stem: Path, commands: Iterable[Sequence[str]]) -> str:
+        lines = ["#!/bin/sh", "set -e", 'cd "$(dirname "$0")"', *map(self.line, commands)]
+        (path := stem.with_suffix(".sh")).write_text("\n".join(lines) + "\n", encoding="utf-8")
+        path.chmod(0o755)
+        return f"sh {path.name}"
 
 
 class _PowerShell(Shell):
@@ -107,6 +118,13 @@ class _PowerShell(Shell):
 
     def rename(self, old: str, new: str) -> str:
         return f"Move-Item -LiteralPath {self._string(old)} -Destination {self._string(new)}"
+
+    def script(self, stem: Path, commands: Iterable[Sequence[str]]) -> str:
+        steps = (f"{self.line(each)}; if (-not $?) {{ exit 1 }}" for each in commands)
+        text = "\n".join(["Set-Location -LiteralPath $PSScriptRoot", *steps, ""])
+        # Without the mark, it is read in the system's code page.
+        (path := stem.with_suffix(".ps1")).write_text(text, encoding="utf-8-sig")
+        return f"powershell -ExecutionPolicy Bypass -File {path.name}"
 
     def _variable(self, name: str) -> str:
         if re.fullmatch(r"\w+", name, re.ASCII):

@@ -7,6 +7,7 @@ import sys
 import click
 
 from ..errors import InputError
+from ..progress import activity
 from ..report.terminal import Line, Span, line
 from ..text import say
 from .output import Output, with_output
@@ -31,7 +32,10 @@ def explain(output: Output, source: str) -> int:
         _explain_rule(output, source)
     else:
         output.protect([0 if source == "-" else source])
-        output.emit_report(logs.explain(_text_of(source)))
+        text = _text_of(source)
+        with activity():
+            report = logs.explain(text)
+        output.emit_report(report)
     return 0
 
 

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import click
 
+from ..progress import activity
 from .output import Output, python_option, timeout_option, with_output
 
 
@@ -28,6 +29,7 @@ def probe(
 
     from ..diagnosis import controls
 
-    report = replace(controls.probe(backend, python, timeout, keep), strict=strict)
+    with activity():
+        report = replace(controls.probe(backend, python, timeout, keep), strict=strict)
     output.emit_report(report)
     return report.exit_status()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..errors import InputError
+from ..progress import activity
 from ..text import Catalogue, say
 from .output import Output, with_output
 
@@ -30,10 +30,6 @@ def run(output: Output, command: tuple[str, ...], timeout: float | None) -> int:
     The command keeps its input, its output and its exit status. The report goes to stderr.
     No plugin is loaded a second time.
     """
-    import platform
-
-    if platform.system() == "Windows":
-        raise InputError(_wording("run-needs-unix"))
     from ..probe.tracing import run_traced
 
     if not command[0]:
@@ -46,6 +42,8 @@ def run(output: Output, command: tuple[str, ...], timeout: float | None) -> int:
         return 127 if isinstance(error, FileNotFoundError) else 126
     assert traced.run.status is not None
     status = traced.run.status if traced.run.status >= 0 else 128 - traced.run.status
+    if code := traced.run.exception:
+        status = code - (1 << 32)  # Python hands Windows a signed number.
     # What cannot be said must not change the command's status.
     with suppress(KeyboardInterrupt, OSError):
         try:
@@ -58,19 +56,9 @@ def run(output: Output, command: tuple[str, ...], timeout: float | None) -> int:
 
 
 def _report(output: Output, traced: Traced, status: int, timeout: float | None) -> None:
-    from ..diagnosis.traced_run import NOT_LOADED_AGAIN, diagnose
-    from ..report.text import report_lines, skip_line
+    from ..diagnosis.traced_run import diagnose
 
-    report, met = diagnose(traced, timeout)
+    with activity():
+        report, met = diagnose(traced, timeout)
     libraries = [{"path": each.path, "fate": each.status} for each in met]
-    # These end in a command, which must survive being copied.
-    whole = [skip_line(each, output.lang) for each in report.skipped if each.id == NOT_LOADED_AGAIN]
-    output.emit(
-        (
-            row._replace(wraps=False) if row in whole else row
-            for row in report_lines(report, output.lang)
-        ),
-        report.to_dict(output.lang) | {"command": {"status": status, "libraries": libraries}},
-        lambda post: post.add_report(report),
-        report,
-    )
+    output.emit_report(report, command={"status": status, "libraries": libraries})

@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from ..errors import InputError
+from ..shells import HERE
 from ..snapshot import say
-from ..text import shell_line
 from .destinations import check_replaceable, replace_file
 from .output import Output, python_option, with_output
 
@@ -44,7 +44,8 @@ def snapshot(
     check_replaceable(output.file)  # Also behind /dev/stdout, since it is replaced whole.
     report, count = take_snapshot(output.file, python, sysroot, include)
     size = f"{os.path.getsize(output.file) / 1e6:.1f}"
-    command = shell_line(["opdoctor", "check", "libmy_op.so", "--target", output.file])
+    plugin = "my_op.dll" if os.name == "nt" and not sysroot else "libmy_op.so"
+    command = HERE.line(["opdoctor", "check", plugin, "--target", output.file])
     rows = [
         *map(runtime_title, report.target.runtimes),
         machine(report),
@@ -66,5 +67,5 @@ def _write_collector(output: Output) -> None:
         click.echo(script, nl=False)
         return
     replace_file(output.file, script)
-    command = shell_line(["python3", Path(output.file).name, "--output", "board.snapshot"])
+    command = HERE.line(["python3", Path(output.file).name, "--output", "board.snapshot"])
     click.echo(say("collector-written", path=output.file, command=command).render(output.lang))

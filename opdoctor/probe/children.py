@@ -5,13 +5,12 @@ from __future__ import annotations
 import json
 import os
 import re
-import selectors
 import signal
 import subprocess
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,9 +19,10 @@ from ..privacy import excerpt
 from ..progress import activity
 from ..text import Text, say
 from . import hindrance
+from .child.watcher import Watcher
 from .parallel import stop_if_abandoned
 from .scratch import is_noexec, temporary_folder, usable_tmpdir
-from .tether import tethered
+from .tether import next_output, tethered
 
 SET_UP_SECONDS = 300.0
 _HARNESS = Path(__file__).with_name("child") / "harness.py"
@@ -32,6 +32,19 @@ _POLL_SECONDS = 0.1
 # Older releases of OpenVINO's telemetry heed only CI.
 _QUIET_VENDORS = {"ORT_DISABLE_TELEMETRY": "1", "OPENVINO_TELEMETRY_OPTOUT": "1", "CI": "true"}
 _SIGNALS = {member.value: member.name for member in signal.Signals}
+_EXCEPTIONS = {
+    0xC0000005: ("STATUS_ACCESS_VIOLATION", signal.SIGSEGV),
+    0xC000001D: ("STATUS_ILLEGAL_INSTRUCTION", signal.SIGILL),
+    0xC000007B: ("STATUS_INVALID_IMAGE_FORMAT", signal.SIGABRT),
+    0xC0000094: ("STATUS_INTEGER_DIVIDE_BY_ZERO", signal.SIGFPE),
+    0xC00000FD: ("STATUS_STACK_OVERFLOW", signal.SIGSEGV),
+    0xC0000135: ("STATUS_DLL_NOT_FOUND", signal.SIGABRT),
+    0xC0000139: ("STATUS_ENTRYPOINT_NOT_FOUND", signal.SIGABRT),
+    0xC000013A: ("STATUS_CONTROL_C_EXIT", signal.SIGINT),
+    0xC0000142: ("STATUS_DLL_INIT_FAILED", signal.SIGABRT),
+    0xC0000374: ("STATUS_HEAP_CORRUPTION", signal.SIGABRT),
+    0xC0000409: ("STATUS_STACK_BUFFER_OVERRUN", signal.SIGABRT),
+}
 _NOT_EXECUTABLE = r"failed to map segment|Errno 13"
 _COMPILER_CRASHED = r"internal compiler error|Segmentation fault|terminated with signal"
 # Failures that no limit brings about.
@@ -60,6 +73,10 @@ class Run:
     """The tail of what the last step printed."""
     obstacle: Text | None = None
     """Why there was no run to speak of."""
+    exception: int | None = None
+    """Windows' code for a crash. `status` then stands for the nearest signal."""
+    dumps: Sequence[Mapping[str, Any]] = field(default=(), repr=False, compare=False)
+    """Where it was when it crashed or hung, for `crash_sites.py`."""
 
     def step(self, name: str, subject: str | None = None) -> Step | None:
         named = (step for step in self.steps if step.name == name)
@@ -104,6 +121,9 @@ class Run:
     def ending(self) -> Text:
         if self.status is None:
             return say("ended-timeout", seconds=f"{self.seconds_allowed:g}")
+        if self.exception:
+            name = _EXCEPTIONS.get(self.exception, ("",))[0]
+            return hindrance.say("ended-exception", code=f"0x{self.exception:08X} {name}".strip())
         if self.status < 0:
             return say("ended-signal", signal=_SIGNALS.get(-self.status, -self.status))
         return say("ended-exit", status=self.status)
@@ -117,6 +137,26 @@ class Run:
             return say("verbatim", text=" ".join(self.error.split()))
         last = last_lines(self.output, 1)
         return say("ended-after", ending=self.ending, output=last[0]) if last else self.ending
+
+
+def ended_run(steps: list[Step], status: int | None, seconds_allowed: float, output: str) -> Run:
+    if status is None or not 0xC0000000 <= status < 0xF0000000:
+        return Run(steps, status, seconds_allowed, output)
+    nearest = _EXCEPTIONS.get(status, ("", signal.SIGABRT))[1]
+    return Run(steps, -nearest, seconds_allowed, output, exception=status)
+
+
+def decoded_output(raw: bytes) -> str:
+    if os.name != "nt":
+        return raw.decode(errors="replace")
+
+    def decoded(line: bytes) -> str:
+        try:
+            return line.decode()
+        except UnicodeDecodeError:
+            return line.decode("mbcs", "replace")  # The system's code page.
+
+    return "\n".join(map(decoded, raw.replace(b"\r\n", b"\n").split(b"\n")))
 
 
 def last_lines(output: str, count: int) -> list[str]:
@@ -162,12 +202,16 @@ def run_child(
         except OSError as error:
             run = not_started(str(error))
         else:
+            watcher = Watcher(child.pid, past_exec=True)
+            if events and not hindrance.tight_limits():
+                watcher.begin()
             with activity(description):
-                sections, allowed = _watch(child, plugin_seconds)
-            status = child.poll()
+                sections, allowed = _watch(child, watcher, plugin_seconds)
+            status = None if watcher.outlasts(0) else child.poll()
             cleanup.close()
-            outputs = [section.decode(errors="replace") for section in sections]
-            run = Run(_read_steps(events, outputs[1:]), status, allowed, outputs[-1])
+            outputs = list(map(decoded_output, sections))
+            run = ended_run(_read_steps(events, outputs[1:]), status, allowed, outputs[-1])
+            run = replace(run, dumps=watcher.dumps)
     if reason := _hindrance_of(run, events):
         raise HinderedError(reason)
     return run
@@ -213,33 +257,33 @@ def _refusals(run: Run) -> Iterator[str]:
             yield step.output
 
 
-def _watch(child: subprocess.Popen[bytes], plugin_seconds: float) -> tuple[list[bytes], float]:
+def _watch(
+    child: subprocess.Popen[bytes], watcher: Watcher, plugin_seconds: float
+) -> tuple[list[bytes], float]:
     """Collect each step's output until the child ends or a step overruns."""
     assert child.stdout is not None
     sections, allowed = [b""], max(SET_UP_SECONDS, plugin_seconds)
     deadline = time.monotonic() + allowed
-    with selectors.DefaultSelector() as selector:
-        selector.register(child.stdout, selectors.EVENT_READ)
-        while (left := deadline - time.monotonic()) > 0:
-            stop_if_abandoned()
-            if not selector.select(min(left, _POLL_SECONDS)):
-                if child.poll() is not None:
-                    break  # Something that it started still holds the pipe.
+    while (left := deadline - time.monotonic()) > 0:
+        stop_if_abandoned()
+        if (chunk := next_output(child.stdout, min(left, _POLL_SECONDS))) is None:
+            if not watcher.outlasts(0) and child.poll() is not None:
+                break  # Something that it started still holds the pipe.
+            continue
+        if not chunk:
+            if watcher.outlasts(min(left, _POLL_SECONDS)):
                 continue
-            if not (chunk := os.read(child.stdout.fileno(), 65536)):
-                with suppress(subprocess.TimeoutExpired):
-                    child.wait(min(left, _POLL_SECONDS))
-                    break
-                continue
-            sections[-1] += chunk
-            while 0 <= (at := sections[-1].find(_MARK)) < len(sections[-1]) - len(_MARK):
-                before, after = sections[-1][:at], sections[-1][at + len(_MARK) :]
-                sections[-1:] = [before[-_KEPT_OUTPUT:], after[1:]]
-                allowed = (
-                    plugin_seconds if after[:1] == b"P" else max(SET_UP_SECONDS, plugin_seconds)
-                )
-                deadline = time.monotonic() + allowed
-            sections[-1] = sections[-1][-_KEPT_OUTPUT:]
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(min(left, _POLL_SECONDS))
+                break
+            continue
+        sections[-1] += chunk
+        while 0 <= (at := sections[-1].find(_MARK)) < len(sections[-1]) - len(_MARK):
+            before, after = sections[-1][:at], sections[-1][at + len(_MARK) :]
+            sections[-1:] = [before[-_KEPT_OUTPUT:], after[1:]]
+            allowed = plugin_seconds if after[:1] == b"P" else max(SET_UP_SECONDS, plugin_seconds)
+            deadline = time.monotonic() + allowed
+        sections[-1] = sections[-1][-_KEPT_OUTPUT:]
     return sections, allowed
 
 

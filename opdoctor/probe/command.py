@@ -7,9 +7,10 @@ import os
 import re
 import shutil
 import signal
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
+from .child.watcher import reaped
 from .children import Run
 from .streams import Streams, is_inherited
 
@@ -19,7 +20,11 @@ _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 _SHELL_DESCRIPTORS = range(10)
 
 
-def run_command(command: Sequence[str], environ: Mapping[str, str]) -> tuple[Run, OSError | None]:
+def run_command(
+    command: Sequence[str],
+    environ: Mapping[str, str],
+    on_start: Callable[[int], None] = lambda pid: None,
+) -> tuple[Run, OSError | None]:
     """Also why its output was lost, if it was. Raises `OSError` if it cannot be started."""
     streams = Streams()
     actions: list[tuple[object, ...]] = [
@@ -33,13 +38,14 @@ def run_command(command: Sequence[str], environ: Mapping[str, str]) -> tuple[Run
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If it is ignored, no status is kept.
     try:
         pid = _start(command, environ, actions)
+        on_start(pid)
     finally:
         streams.close_inlets()
     with _signals_passed_to(pid, streams):
-        while (ended := os.waitpid(pid, os.WNOHANG))[0] == 0:
+        while (status := reaped(pid)) is None:
             streams.pass_on()
         output = streams.finish()
-    return Run([], os.waitstatus_to_exitcode(ended[1]), 0, output), streams.failure
+    return Run([], os.waitstatus_to_exitcode(status), 0, output), streams.failure
 
 
 def _start(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import shutil
 import tempfile
@@ -14,11 +15,18 @@ from typing import NamedTuple
 from ..cache import cache_folder
 from ..errors import HinderedError
 from ..text import Text, say
+from . import hindrance
 from .children import last_lines, run_child
-from .hindrance import hindrance_behind
 
-_COMPILERS = {"CC": ("cc", "gcc", "clang"), "CXX": ("c++", "g++", "clang++")}
-_COMPILER_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
+_COMPILERS = (
+    # MinGW's C++ cannot link with the runtimes, which Microsoft's compiler has built.
+    {"CC": ("cl", "clang-cl", "clang", "gcc"), "CXX": ("cl", "clang-cl", "clang++")}
+    if os.name == "nt"
+    else {"CC": ("cc", "gcc", "clang"), "CXX": ("c++", "g++", "clang++")}
+)
+_COMPILER_VARIABLES = (
+    "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "INCLUDE", "LIB",
+)  # fmt: skip
 _DIGEST_SIZE = 32
 
 
@@ -45,8 +53,21 @@ class Recipe(NamedTuple):
         source, output = (
             os.path.join(folder, name) for name in (self.source_name, self.output_name)
         )
-        flags = [*self.compile_flags, *(() if self.is_program else ("-fPIC", "-shared"))]
+        if re.fullmatch(r"(?i)(clang-)?cl(\.exe)?", os.path.basename(compiler[-1])):
+            return [*compiler, *self._for_msvc(source, output)]
+        shared = ("-shared",) if os.name == "nt" else ("-fPIC", "-shared")
+        flags = [*self.compile_flags, *(() if self.is_program else shared)]
         return [*compiler, *flags, source, "-o", output, *self.link_flags]
+
+    def _for_msvc(self, source: str, output: str) -> list[str]:
+        """It reads -D and -I as GCC does, and has no search path to record."""
+        flags = [re.sub("^-std=", "-std:", each) for each in self.compile_flags]
+        flags += ["-nologo", "-MD", "-EHsc", "-utf-8", *["-LD"] * (not self.is_program)]
+        links = (
+            re.sub("^-l(.+)", r"\1.lib", re.sub("^-L", "-LIBPATH:", x)) for x in self.link_flags
+        )
+        kept = (each for each in links if not each.startswith("-Wl,"))
+        return [*flags, source, f"-Fo{output}.obj", f"-Fe{output}", "-link", *kept]
 
 
 class BuildError(Exception):
@@ -59,11 +80,13 @@ def find_compiler(variable: str, environ: Mapping[str, str]) -> list[str]:
     chosen, path = environ.get(variable, "").strip(), environ.get("PATH")
     if not chosen:
         names = _COMPILERS[variable]
-        if name := next((name for name in names if shutil.which(name, path=path)), None):
-            return [name]
-        raise BuildError(say("no-compiler", names=names, variable=variable))
+        for name in names:
+            if found := shutil.which(name, path=path):
+                return [found if os.name == "nt" else name]  # Windows would search elsewhere first.
+        reason = say("no-compiler", names=names, variable=variable)
+        raise BuildError(hindrance.say("or-msvc", reason=reason) if os.name == "nt" else reason)
     with suppress(ValueError):
-        words = [chosen] if os.path.isfile(chosen) else shlex.split(chosen)
+        words = [chosen] if os.path.isfile(chosen) else shlex.split(chosen.replace(os.sep, "/"))
         if shutil.which(words[0], path=path):
             return words
     raise BuildError(say("compiler-not-found", variable=variable, value=chosen))
@@ -86,13 +109,13 @@ def build(recipe: Recipe, environ: Mapping[str, str], scratch: Path) -> str:
         (folder / recipe.source_name).write_text(recipe.source, encoding="utf-8")
     except OSError as error:
         otherwise = say("cannot-write", path=scratch, reason=error.strerror)
-        raise HinderedError(hindrance_behind(error) or otherwise) from None
+        raise HinderedError(hindrance.hindrance_behind(error) or otherwise) from None
     doing = say("building", name=recipe.output_name)
     # In English, so that a limit's message is recognised.
-    settings = {**environ, "TMPDIR": str(folder), "LANGUAGE": "en"}
+    settings = {**environ, "TMPDIR": str(folder), "LANGUAGE": "en", "VSLANG": "1033"}
     run = run_child(recipe.command(compiler, str(folder)), settings, doing)
     if run.status != 0 or not built.is_file():
-        output = run.output.replace(f"{folder}/", "")
+        output = run.output.replace(f"{folder}{os.sep}", "")
         errors = [line for line in last_lines(output, 500) if "error" in line][:3]
         reason = say(
             "build-failed", compiler=compiler[0], name=recipe.source_name, ending=run.ending

@@ -25,7 +25,7 @@ _NO_THREADS = (
     r"(?i)Resource temporarily unavailable|can't start new thread|(cannot|can't) v?fork"
     r"|pthread_create\W* (has )?failed|thread creation failed"
 )
-_NO_ROOM = r"No space left on device|Disk quota exceeded"
+_NO_ROOM = r"No space left on device|Disk quota exceeded|WinError 112\]"
 # The second and third are how GCC and Clang report the end of a program of theirs.
 _KILLED = r"\bSIG(KILL|TERM)\b|Killed signal terminated|command: Killed"
 
@@ -89,6 +89,7 @@ def _causes() -> Iterator[tuple[str, Text]]:
     # Each thread takes address space for its stack.
     yield _NO_THREADS, next(iter(tight_limits()), say("no-processes"))
     yield _NO_ROOM, say("no-room")
+    yield r"WinError (8|14|1455)\]", say("no-memory")  # The last: the paging file is too small.
     yield _KILLED, say("killed")
 
 

@@ -12,7 +12,7 @@ from ..cache import cache_folder
 from ..errors import HinderedError
 from .hindrance import hindrance_behind, say
 
-_USUAL = ("/tmp", "/var/tmp", "/dev/shm")
+_USUAL = ("/tmp", "/var/tmp", "/dev/shm") if os.name == "posix" else ()
 _ENOUGH_ROOM, _ENOUGH_FILES = 64 << 20, 1000
 
 
@@ -43,6 +43,8 @@ def temporary_root() -> str:
 
 def usable_tmpdir(environ: Mapping[str, str]) -> dict[str, str]:
     """For a child, which would stumble over the folder that opdoctor has passed over."""
+    if not _USUAL:  # Windows has none of those flaws.
+        return {}
     theirs = os.path.abspath(environ.get("TMPDIR") or _USUAL[0])
     with suppress(OSError):
         if not any(_flaws(theirs)):

@@ -13,10 +13,9 @@ import termios
 from contextlib import suppress
 from typing import NamedTuple
 
+from .kept import KEPT, whole_lines
 from .keyboard import Keyboard
 
-_KEPT = 1 << 20
-"""Of the output's start, where things are loaded, and again of its end."""
 _CHUNK = 1 << 16
 _SECONDS_TO_WAIT, _SECONDS_BETWEEN_KEYS = 0.05, 0.01
 
@@ -68,7 +67,7 @@ class Streams:
         for outlet in ready:
             if not self._relay(self._channels[outlet]):
                 self._close(outlet)  # So the command sees that its reader has left.
-        del self._kept[_KEPT : -_KEPT - 1]
+        del self._kept[KEPT : -KEPT - 1]
         return bool(ready)
 
     def resize(self) -> None:
@@ -99,7 +98,7 @@ class Streams:
                 )
             self._close(outlet)
         parts = (*map(_read_back, self._files), bytes(self._kept))
-        return "\n".join(_whole_lines(part).decode(errors="replace") for part in parts if part)
+        return "\n".join(whole_lines(part).decode(errors="replace") for part in parts if part)
 
     def _attach(self, streams: tuple[int, ...]) -> None:
         stream = streams[0]
@@ -163,17 +162,10 @@ def _read_back(file: _File) -> bytes:
         size = os.fstat(file.reader).st_size
         start = file.start if file.start <= size else 0  # Else the command has emptied it.
         reader.seek(start)
-        head = reader.read(_KEPT)
-        reader.seek(max(reader.tell(), size - _KEPT - 1))
-        return head + reader.read(_KEPT + 1)
+        head = reader.read(KEPT)
+        reader.seek(max(reader.tell(), size - KEPT - 1))
+        return head + reader.read(KEPT + 1)
     return b""
-
-
-def _whole_lines(kept: bytes) -> bytes:
-    """A secret that the cut has halved could no longer be recognised."""
-    if len(kept) <= 2 * _KEPT:
-        return kept
-    return kept[:_KEPT].rpartition(b"\n")[0] + b"\n" + kept[_KEPT:].partition(b"\n")[2]
 
 
 def _write_all(descriptor: int, data: bytes) -> None:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import os
+import selectors
 import signal
 import subprocess
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from typing import IO
 
 # Its input ends when opdoctor does. Descendants are followed too, as one may leave the group.
 _WATCHER = """
@@ -24,6 +27,9 @@ end "$child"
 kill -s KILL -- "-$child"
 """
 _SECONDS_TO_END = 5
+_Selector = getattr(
+    selectors, "PollSelector", selectors.SelectSelector
+)  # These take no descriptor.
 
 
 @contextmanager
@@ -31,6 +37,12 @@ def tethered(
     command: Sequence[str], environ: Mapping[str, str]
 ) -> Iterator[subprocess.Popen[bytes]]:
     """A child in a session of its own, with both streams in one pipe. Raises `OSError`."""
+    if sys.platform == "win32":
+        from .windows_jobs import in_job
+
+        with in_job(command, environ) as child:
+            yield child
+        return
     with ExitStack() as cleanup:
         watcher = None
         with suppress(FileNotFoundError):  # An image without a shell.
@@ -49,6 +61,17 @@ def tethered(
             with suppress(BrokenPipeError):
                 watcher.stdin.write(b"%d\n" % child.pid)
         yield child
+
+
+def next_output(pipe: IO[bytes], seconds: float) -> bytes | None:
+    """None if nothing came in that time, and empty at the end."""
+    if sys.platform == "win32":
+        from .windows_jobs import read_pipe
+
+        return read_pipe(pipe, seconds)
+    with _Selector() as selector:
+        selector.register(pipe, selectors.EVENT_READ)
+        return os.read(pipe.fileno(), 65536) if selector.select(seconds) else None
 
 
 def _start_watcher() -> subprocess.Popen[bytes]:

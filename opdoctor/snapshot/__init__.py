@@ -1,6 +1,6 @@
 """Record a machine, and bring it back elsewhere as a target.
 
-`skeleton`, `recording` and `collecting` also run on that machine, joined into one script, so they
+The modules that `collector` lists also run on that machine, joined into one script, so they
 keep to Python 3.7 and the standard library.
 """
 

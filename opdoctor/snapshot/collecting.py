@@ -16,14 +16,18 @@ from typing import Any
 from ..credentials import Secrets, is_random, names_a_secret
 from .recording import Recording
 from .skeleton import Piece
+from .windows_facts import windows_facts
+from .windows_recording import WindowsRecording
 
-FORMAT = 1
+FORMAT = 2
+"""The second adds `windows`, and a snapshot of another system is written in the first."""
 MANIFEST = "opdoctor-snapshot.json"
 PIECE_HEADER = struct.Struct("<QIB")
 """A member is a run of pieces: each an offset in the file, a length, a count of columns, bytes."""
 LARGEST_PIECE = 3 << 20
 
 _SECONDS_TO_ANSWER = 30
+_ABSOLUTE = r'(?<![^;"])[A-Za-z]:[^;"]*' if os.name == "nt" else r"(?<![^:;\s])/(?!/)[^:;]*"
 
 
 def write_snapshot(
@@ -34,15 +38,26 @@ def write_snapshot(
     include: Sequence[str] = (),
 ) -> int:
     """Returns the number of binaries. The paths in `python` and `include` are the machine's."""
+    windows = {} if sysroot else windows_facts()
     recording = Recording(os.path.realpath(sysroot) if sysroot else "")
+    if windows:
+        recording = WindowsRecording()
+        windows["root"] = recording.spelt(windows["root"])
+    if python:
+        python = {
+            **python,
+            **{key: recording.spelt(python[key]) for key in ("command", "executable")},
+            "search_path": list(map(recording.spelt, python["search_path"])),
+        }
     environ = {} if sysroot else kept_variables(plan, os.environ)
-    _record(recording, plan, _places(environ, python, include))
+    _record(recording, plan, _places(recording, environ, python, include, windows))
     files = dict(recording.binaries)
     for path, lines in recording.excerpts.items():
         text = b"\n".join(lines)
         files.setdefault(path, (len(text), [Piece(0, text)]))
     manifest = {
-        "format": FORMAT,
+        "format": FORMAT if windows else 1,
+        **({"windows": windows} if windows else {}),
         "tool_version": plan["tool_version"],
         "is_image": bool(sysroot),
         "python": python,
@@ -81,7 +96,7 @@ def kept_variables(plan: Mapping[str, Any], environ: Mapping[str, str]) -> dict[
 def _with_real_paths_whole(value: str, secrets: Secrets) -> str:
     """What the loader will find there must not depend on what a path resembles."""
     parts, done = [], 0
-    for entry in re.finditer(r"(?<![^:;\s])/(?!/)[^:;]*", value):
+    for entry in re.finditer(_ABSOLUTE, value):
         if os.path.exists(entry[0]) or all(map(os.path.exists, entry[0].split())):
             parts += [secrets.hide(value[done : entry.start()]), entry[0]]
             done = entry.end()
@@ -99,12 +114,20 @@ def _secrets_in_folders(kept: Mapping[str, str]) -> list[str]:
 
 
 def _places(
-    environ: Mapping[str, str], python: Mapping[str, Any] | None, include: Sequence[str]
+    recording: Recording,
+    environ: Mapping[str, str],
+    python: Mapping[str, Any] | None,
+    include: Sequence[str],
+    windows: Mapping[str, Any],
 ) -> dict[str, list[str]]:
     """What each `$NAME` in a plan stands for."""
-    places = {name: re.split("[:;]", value) for name, value in environ.items()}
+    entries = {name: re.split('"?;"?' if windows else "[:;]", environ[name]) for name in environ}
+    places = {name: list(map(recording.spelt, entries[name])) for name in environ}
     places["LD_PRELOAD"] = re.split(r"[:\s]", environ.get("LD_PRELOAD", ""))
-    places["INCLUDED"] = list(include)
+    places["INCLUDED"] = list(map(recording.spelt, include))
+    if windows:
+        places["WINDOWS"], places["WINDOWS_PATH"] = [windows["root"]], places.get("PATH", [])
+        places["WINDOWS_PYTHON"] = [posixpath.dirname(python["executable"])] if python else []
     if python:
         places["PYTHON"] = [python["command"], python["executable"]]
         places["SITE"] = list(python["search_path"])
@@ -113,13 +136,17 @@ def _places(
 
 
 def _record(recording: Recording, plan: Mapping[str, Any], places: dict[str, list[str]]) -> None:
-    standard = [each for each in places.get("SITE", []) if recording.read(each + "/os.py")]
+    # On Windows the installation's own folder is on the path, with all of conda's environments.
+    marks = ("/os.py", "/Lib/os.py", "/pyvenv.cfg") if "WINDOWS" in places else ("/os.py",)
+    standard = [x for x in places.get("SITE", []) if any(recording.read(x + m) for m in marks)]
     places["PACKAGES"] = [each for each in places.get("SITE", []) if each not in standard]
-    _record_loader_settings(recording)
+    tops = [] if "WINDOWS" in places else ["/"]
+    if tops:
+        _record_loader_settings(recording)
     for part in plan["parts"]:
         for pattern in part.get("roots", ()):
             name, _, rest = pattern.partition("/")
-            for start in places.get(name[1:], ()) if name else ["/"]:
+            for start in places.get(name[1:], ()) if name else tops:
                 for root in recording.matching(start, rest):
                     _record_part(recording, part, root)
     recording.follow_search_paths()

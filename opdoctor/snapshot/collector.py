@@ -11,7 +11,10 @@ from ..target.python import QUESTION
 from . import say
 from .plan import make_plan
 
-_MODULES = ("../credentials", "skeleton", "recording", "collecting", "collector_main")
+_MODULES = (
+    "../credentials", "skeleton", "pe_skeleton", "recording", "windows_recording", "windows_facts",
+    "collecting", "collector_main",
+)  # fmt: skip
 _OWN_IMPORT = re.compile(r"(?m)^from (__future__|\.+\w+) import .*\n")
 
 

@@ -11,7 +11,10 @@ from ..diagnosis.registry import backends, topics
 from ..text import read_toml
 
 # Roots that look like variables, and that the collector works out itself.
-_PLACES = ("INCLUDED", "PACKAGES", "PYTHON", "PYTHON_PREFIX", "SITE")
+_PLACES = (
+    "INCLUDED", "PACKAGES", "PYTHON", "PYTHON_PREFIX", "SITE", "WINDOWS", "WINDOWS_PATH",
+    "WINDOWS_PYTHON",
+)  # fmt: skip
 
 
 def make_plan() -> dict[str, Any]:

@@ -9,6 +9,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from .pe_skeleton import PeSkeleton
 from .skeleton import Piece, Skeleton
 
 LIBRARY_NAME = re.compile(r"\.so(\.|$)")
@@ -21,6 +22,8 @@ _CPU_SUBFOLDERS = ("glibc-hwcaps", "tls", "haswell", "avx512_1", "x86_64", "aarc
 
 class Recording:
     """Every path is spelt as on the machine, and those that are noted lead through no link."""
+
+    library_name = LIBRARY_NAME
 
     def __init__(self, root: str) -> None:
         self.root = root.rstrip("/")
@@ -39,14 +42,21 @@ class Recording:
         self._searches: list[str] = []
         self._real: dict[str, str] = {"/": "/"}
 
+    def on_disk(self, path: str) -> str:
+        return self.root + path
+
+    def spelt(self, native: str) -> str:
+        """As a snapshot spells a path of the machine's."""
+        return native
+
     def resolve(self, path: str, links_left: int = _MOST_LINKS) -> str:
         """Notes the links on the way. An absolute one stays inside the root."""
         if path not in self._real:
             parent, name = posixpath.split(path)
             parent = self.resolve(parent, links_left) if parent != path else "/"
             real = posixpath.normpath(posixpath.join(parent, name))
-            if links_left and os.path.islink(self.root + real):
-                written = posixpath.join(parent, os.readlink(self.root + real))
+            if links_left and os.path.islink(self.on_disk(real)):
+                written = posixpath.join(parent, os.readlink(self.on_disk(real)))
                 folder, name = posixpath.split(written)
                 folder = self.resolve(folder, links_left - 1)
                 self.links[real] = posixpath.normpath(posixpath.join(folder, name))
@@ -56,7 +66,7 @@ class Recording:
 
     def read(self, path: str) -> bytes:
         """Empty if it is missing, unreadable or no plain file."""
-        real = self.root + self.resolve(path)
+        real = self.on_disk(self.resolve(path))
         try:
             if not os.path.isfile(real):
                 return b""
@@ -85,15 +95,15 @@ class Recording:
     def add_excerpt(self, path: str, keep: str) -> None:
         """The distinct matches of a pattern; with none, only that the file or folder exists."""
         real = self.resolve(path)
-        if os.path.isdir(self.root + real):
+        if os.path.isdir(self.on_disk(real)):
             self.folders.add(real)
-        elif os.path.exists(self.root + real):
+        elif os.path.exists(self.on_disk(real)):
             matches = re.finditer(keep.encode(), self.read(real)) if keep else ()
             self.excerpts.setdefault(real, []).extend(dict.fromkeys(each[0] for each in matches))
 
     def add_strings(self, real: str, keep: str) -> None:
         """Of a binary that was added. Each distinct match stays where it first occurs."""
-        with open(self.root + real, "rb") as file, self._mapped(file.fileno()) as data:
+        with open(self.on_disk(real), "rb") as file, self._mapped(file.fileno()) as data:
             found: dict[bytes, int] = {}
             for match in re.finditer(keep.encode(), data):
                 found.setdefault(match[0], match.start())
@@ -101,7 +111,7 @@ class Recording:
 
     def add_binary(self, path: str) -> None:
         real = self.resolve(path)
-        if real not in self.binaries and os.path.isfile(self.root + real):
+        if real not in self.binaries and os.path.isfile(self.on_disk(real)):
             try:
                 self._read_binary(real, posixpath.dirname(path))
             except OSError:
@@ -115,12 +125,12 @@ class Recording:
         if entries is None:
             return
         self.listed.add(real)
-        self.folders.update([real] if os.path.isdir(self.root + real) else [])
+        self.folders.update([real] if os.path.isdir(self.on_disk(real)) else [])
         for entry in entries:
             inside = posixpath.join(path, entry.name)
-            if LIBRARY_NAME.search(entry.name):
+            if self.library_name.search(entry.name):
                 self.add_binary(inside)
-            if os.path.isdir(self.root + self.resolve(inside)):
+            if os.path.isdir(self.on_disk(self.resolve(inside))):
                 self.folders.add(self.resolve(inside))
                 if entry.name in _CPU_SUBFOLDERS:
                     self.add_tree(inside)
@@ -130,7 +140,7 @@ class Recording:
         if top in self.trees:
             return
         self.trees.add(top)
-        self.folders.update([top] if os.path.isdir(self.root + top) else [])
+        self.folders.update([top] if os.path.isdir(self.on_disk(top)) else [])
         queue = [top]
         for folder in queue:
             entries = self._entries(folder)
@@ -142,9 +152,9 @@ class Recording:
                 inside = posixpath.join(folder, entry.name)
                 if entry.is_dir(follow_symlinks=False):
                     queue += [] if entry.name in _NO_LIBRARIES_INSIDE else [inside]
-                elif LIBRARY_NAME.search(entry.name):
+                elif self.library_name.search(entry.name):
                     self.add_binary(inside)
-                elif entry.is_symlink() and os.path.isdir(self.root + self.resolve(inside)):
+                elif entry.is_symlink() and os.path.isdir(self.on_disk(self.resolve(inside))):
                     self.add_folder(inside)
 
     def follow_search_paths(self) -> None:
@@ -153,12 +163,16 @@ class Recording:
             self.add_folder(self._searches.pop())
 
     def _read_binary(self, real: str, found_in: str) -> None:
-        with open(self.root + real, "rb") as file:
+        with open(self.on_disk(real), "rb") as file:
             size, head = os.fstat(file.fileno()).st_size, file.read(_HEAD_OF_ANOTHER_FORMAT)
+            if head.startswith(b"MZ") and self.library_name is not LIBRARY_NAME:
+                with self._mapped(file.fileno()) as data:
+                    self.binaries[real] = size, PeSkeleton(data).pieces
+                return
             if not head.startswith(b"\x7fELF"):
                 self.binaries[real] = (
                     size,
-                    [Piece(0, head if LIBRARY_NAME.search(real) else head[:2])],
+                    [Piece(0, head if self.library_name.search(real) else head[:2])],
                 )
                 return
             with self._mapped(file.fileno()) as data:
@@ -176,7 +190,9 @@ class Recording:
     def _entries(self, folder: str) -> list[os.DirEntry[str]] | None:
         """None if it cannot be told what the folder holds."""
         try:
-            return sorted(os.scandir(self.root + self.resolve(folder)), key=lambda each: each.name)
+            return sorted(
+                os.scandir(self.on_disk(self.resolve(folder))), key=lambda each: each.name
+            )
         except (FileNotFoundError, NotADirectoryError):
             return []
         except OSError:

@@ -73,8 +73,16 @@ def _too_large(path: str) -> InputError:
 
 def _machine(manifest: dict[str, Any]) -> dict[str, Any]:
     """With every value in its type, since the file may be a stranger's."""
-    python = manifest["python"]
+    python, windows = manifest["python"], manifest.get("windows")
     return {
+        "windows": {
+            "root": _checked(windows["root"]),
+            "version": _text(windows["version"]),
+            "is_wine": bool(windows["is_wine"]),
+            "known_dlls": list(map(_text, windows["known_dlls"])),
+        }
+        if windows
+        else None,
         "is_image": bool(manifest["is_image"]),
         "python": {
             "command": _checked(python["command"]),

@@ -6,17 +6,17 @@ from typing import TypeVar
 
 from ..diagnosis.rewriting import rewritten
 from ..target.target import Target
+from .opening import RecordedFiles
 
 T = TypeVar("T")
 
 
 def as_spelt_on(snapshot: Target, whole: T) -> T:
     """For outcomes and summaries."""
-    root = snapshot.files.sysroot
+    files = snapshot.files
+    assert isinstance(files, RecordedFiles)
 
     def without_root(value: object) -> object:
-        return (
-            value.replace(f"{root}/", "/").replace(root, "/") if isinstance(value, str) else value
-        )
+        return files.without_root(value) if isinstance(value, str) else value
 
     return rewritten(whole, without_root)

@@ -25,7 +25,7 @@ def take_snapshot(
 ) -> tuple[Report, int]:
     """A report of the machine and its runtimes, and the number of binaries recorded."""
     target = choose_target(static=False, target=None, python=python, host=None, sysroot=sysroot)
-    if target.system is None:
+    if not (target.system or (target.windows and target.windows.root)):
         raise InputError(say("needs-linux"))
     if os.path.exists(output) and not os.path.isfile(output):
         raise InputError(say("not-a-file", path=output))

@@ -14,6 +14,7 @@ _KNOWN_DLLS = r"SYSTEM\CurrentControlSet\Control\Session Manager\KnownDLLs"
 def windows_facts() -> dict[str, Any]:
     if sys.platform != "win32":
         return {}
+    import ctypes
     import winreg
 
     names = []
@@ -24,5 +25,6 @@ def windows_facts() -> dict[str, Any]:
     return {
         "root": os.environ.get("SYSTEMROOT", r"C:\Windows"),
         "version": ".".join(map(str, sys.getwindowsversion()[:3])),
+        "is_wine": hasattr(ctypes.WinDLL("ntdll"), "wine_get_version"),
         "known_dlls": sorted(name for name in names if name.endswith(".dll")),
     }

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..formats.elf import ElfImage
 from ..formats.files import slashed
-from ..formats.loadable import Defect, open_elf
+from ..formats.loadable import Defect, open_elf, open_pe
+
+if TYPE_CHECKING:
+    from ..formats.pe import PeImage
 
 _MOST_LINKS = 40
 LARGEST_READ = 64 << 20
@@ -21,6 +25,7 @@ class Files:
     def __init__(self, sysroot: str | None = None) -> None:
         self.sysroot = slashed(os.path.realpath(sysroot)).rstrip("/") if sysroot else ""
         self._opened: dict[str, ElfImage | Defect] = {}
+        self._opened_pe: dict[str, PeImage | Defect] = {}
 
     def at(self, target_path: str) -> str:
         """Where a path that the target spells is found here."""
@@ -66,6 +71,11 @@ class Files:
         if path not in self._opened:
             self._opened[path] = open_elf(self.real(path) if self.sysroot else path)
         return self._opened[path]
+
+    def pe(self, path: str) -> PeImage | Defect:
+        if path not in self._opened_pe:
+            self._opened_pe[path] = open_pe(self.real(path) if self.sysroot else path)
+        return self._opened_pe[path]
 
     def image(self, path: str) -> ElfImage | None:
         opened = self.elf(path)

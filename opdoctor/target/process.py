@@ -13,7 +13,7 @@ import psutil
 
 from ..errors import InputError
 from ..privacy import remember
-from ..text import say
+from ..text import Catalogue, say
 from .link_map import global_scope
 from .python import is_python
 from .target import Target
@@ -32,6 +32,8 @@ class Residents(NamedTuple):
 def as_hosted_by(pid: int, machine: Target) -> tuple[Target, Residents]:
     if machine.named_python or machine.named_host or machine.files.sysroot or not machine.exists:
         raise InputError(say("pid-conflict"))
+    if machine.windows:
+        raise InputError(Catalogue(__file__, "messages.toml")("pid-needs-linux"))
     if pid <= 0:
         raise InputError(say("bad-value", name="--pid", value=pid))
     try:
@@ -69,6 +71,9 @@ def started_as(
     machine: Target, executable: str, name: str, environ: Mapping[str, str], folder: str
 ) -> Target:
     """The target for a program that was started under `name`, its argv[0], in `folder`."""
+    if machine.windows:
+        python, host = (executable, None) if is_python(executable) else (None, executable)
+        return replace(machine, environ=environ, named_python=python, named_host=host)
     environ = _anchored(environ, folder)
     if not is_python(executable):
         return replace(machine, environ=environ, named_host=executable)

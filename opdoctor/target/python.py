@@ -16,7 +16,9 @@ from .files import Files
 
 QUESTION = (
     "import sys; sys.path[0] or sys.path.pop(0); import json; "
-    "print('\\n' + json.dumps([sys.executable, list(sys.version_info[:3]), sys.path]))"
+    # On Windows a virtual environment's python.exe only starts the real one.
+    "real = sys.platform == 'win32' and getattr(sys, '_base_executable', '') or sys.executable; "
+    "print('\\n' + json.dumps([real, list(sys.version_info[:3]), sys.path]))"
 )
 _SECONDS_TO_ANSWER = 30
 _ACTIVATED = (
@@ -105,6 +107,8 @@ def ask_python(command: str, environ: Mapping[str, str]) -> Python | None:
         executable, version, search_path = json.loads(answers[-1])
     except (OSError, subprocess.SubprocessError, ValueError, IndexError, TypeError):
         return None
+    if Path(command).parent.name == "shims" and os.path.isfile(executable):
+        command = executable  # A shim only chooses the Python, and is slow at it.
     real = slashed(os.path.realpath(executable))
     return Python(command, real, tuple(version), tuple(map(slashed, search_path)))
 

@@ -6,7 +6,7 @@ import os
 import platform
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from ..errors import InputError
@@ -42,19 +42,18 @@ class Target:
         command = self.named_python or default_python(self.environ, self.files)
         if not self.exists or command is None:
             return None
-        answer = ask_python(command, self.environ) if self.runs_code else None
-        if not (os.name == "nt" and not self.files.sysroot) and not machine_of(command):
-            return answer or read_python(command, self.environ, self.files)
-        from .windows_python import read_windows_python, started_by
+        if self.runs_code and (answer := ask_python(command, self.environ)):
+            return answer
+        if machine_of(command) or (os.name == "nt" and not self.files.sysroot):
+            from .windows_python import read_windows_python
 
-        if answer:
-            return replace(answer, executable=started_by(answer.executable, self.files))
-        return read_windows_python(command, self.environ, self.files)
+            return read_windows_python(command, self.environ, self.files)
+        return read_python(command, self.environ, self.files)
 
     @cached_property
     def host(self) -> ElfImage | None:
         """The program that will call dlopen."""
-        return self.files.image(self.files.real(self._program)) if self._program else None
+        return self.files.image(self.files.real(self.program)) if self.program else None
 
     @cached_property
     def system(self) -> System | None:
@@ -63,7 +62,7 @@ class Target:
 
     @cached_property
     def windows(self) -> Windows | None:
-        return find_windows(self.files, self._program, self.environ) if self.exists else None
+        return find_windows(self.files, self.program, self.environ) if self.exists else None
 
     @property
     def platform(self) -> str | None:
@@ -84,10 +83,10 @@ class Target:
         """How a command that is pasted on the target names its Python."""
         if self.python is None or (self.windows and self.windows.root is None):
             return "python"  # Its path here means nothing there.
-        return self.python.command
+        return self.files.as_spelt(self.python.command)
 
     @property
-    def _program(self) -> str | None:
+    def program(self) -> str | None:
         return self.named_host or (self.python.executable if self.python else None)
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import re
 import struct
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..formats.binary import Machine
 from ..formats.files import slashed
@@ -38,6 +38,8 @@ class Windows:
     known_dlls: frozenset[str] = frozenset()
     """Those that the registry lists, in lower case."""
     version: str | None = None
+    is_wine: bool = False
+    """Wine loads a DLL that imports a missing function, where Windows refuses to."""
     _listings: dict[str, dict[str, str]] = field(default_factory=dict, repr=False)
 
     @property
@@ -51,7 +53,8 @@ class Windows:
 
     @property
     def description(self) -> str:
-        return f"Windows {self.machine}" + (f" ({self.version})" if self.version else "")
+        details = ", ".join(filter(None, (self.version, "Wine" * self.is_wine)))
+        return f"Windows {self.machine}" + (f" ({details})" if details else "")
 
     def find(self, folder: str, name: str) -> str | None:
         """The file or folder of that name, in whatever case it is written."""
@@ -67,6 +70,15 @@ def listing(folder: str) -> dict[str, str]:
         return {name.lower(): name for name in os.listdir(folder)}
     except (OSError, ValueError):
         return {}
+
+
+def in_any_case(path: str) -> str:
+    """As it is written on a disk that minds case, if it is there."""
+    parent, name = os.path.split(path)
+    if not name or os.path.lexists(path):
+        return path
+    parent = in_any_case(parent)
+    return slashed(os.path.join(parent, listing(parent).get(name.lower(), name)))
 
 
 def machine_of(program: str) -> Machine | None:
@@ -88,18 +100,19 @@ def folders_in(value: str, files: Files) -> tuple[str, ...]:
 
 def find_windows(files: Files, program: str | None, environ: Mapping[str, str]) -> Windows | None:
     """This machine, or as much as the folder of a Windows program shows of another."""
-    machine = machine_of(program) if program else None
-    if sys.platform != "win32" or files.sysroot:
-        return Windows(files, machine, program) if machine else None
-    from ..snapshot.windows_facts import windows_facts
+    if os.name == "nt" and not files.sysroot:
+        from ..snapshot.windows_facts import windows_facts
 
-    facts = windows_facts()
-    return Windows(
-        files,
-        machine or machine_of(sys.executable) or Machine("x86_64"),
-        program,
-        slashed(facts["root"]),
-        folders_in(environ.get("PATH", ""), files),
-        frozenset(facts["known_dlls"]),
-        facts["version"],
-    )
+        return windows_from(windows_facts(), files, program, environ)
+    machine = machine_of(program) if program else None
+    return Windows(files, machine, program) if machine else None
+
+
+def windows_from(
+    facts: Mapping[str, Any], files: Files, program: str | None, environ: Mapping[str, str]
+) -> Windows:
+    root = slashed(facts["root"])
+    programs = filter(None, (program, in_any_case(f"{root}/System32/kernel32.dll")))
+    machine = next(filter(None, map(machine_of, programs)), Machine("x86_64"))
+    path, known = folders_in(environ.get("PATH", ""), files), frozenset(facts["known_dlls"])
+    return Windows(files, machine, program, root, path, known, facts["version"], facts["is_wine"])

@@ -10,12 +10,12 @@ from pathlib import Path, PureWindowsPath
 from ..formats.files import slashed
 from .files import Files
 from .python import Python
-from .windows import folders_in, listing
+from .windows import folders_in, in_any_case, listing
 
 
 def read_windows_python(command: str, environ: Mapping[str, str], files: Files) -> Python:
     prefix, settings = _virtual_environment(command, files)
-    executable = started_by(command, files)
+    executable = _started_by(command, files)
     base = os.path.dirname(executable)
     names = " ".join(sorted(listing(base).values()))
     found = re.search(r"(?m)^version(?:_info)?\s*=\s*(\d)\.(\d+)", settings)
@@ -44,7 +44,7 @@ def read_windows_python(command: str, environ: Mapping[str, str], files: Files) 
     return Python(command, executable, version, tuple(dict.fromkeys(map(files.real, folders))))
 
 
-def started_by(command: str, files: Files) -> str:
+def _started_by(command: str, files: Files) -> str:
     """A virtual environment's python.exe only starts the real one, if that can be found."""
     prefix, settings = _virtual_environment(command, files)
     if home := re.search(r"(?m)^home\s*=\s*([^\0\n]+?)\s*$", settings):
@@ -53,15 +53,6 @@ def started_by(command: str, files: Files) -> str:
         if real := _seen_from(prefix, f"{home[1]}/{name}", files):
             return files.real(real)
     return files.real(command)
-
-
-def in_any_case(path: str) -> str:
-    """As it is written on a disk that minds case, if it is there."""
-    parent, name = os.path.split(path)
-    if not name or os.path.lexists(path):
-        return path
-    parent = in_any_case(parent)
-    return slashed(os.path.join(parent, listing(parent).get(name.lower(), name)))
 
 
 def _virtual_environment(command: str, files: Files) -> tuple[str, str]:

@@ -3,6 +3,10 @@ need_programs wine:wine lld-link:lld llvm-dlltool:llvm
 windows_site=.envs/windows/Lib/site-packages
 [ -e .envs/windows/python.exe ] ||
   micromamba create --yes --quiet --platform win-64 --prefix "$PWD/.envs/windows" --channel conda-forge python=3.11 >&2
+if [ -d .envs/windows/lib/python3.11 ]; then  # micromamba has put pip where it would be on Linux.
+  mv .envs/windows/lib/python3.11/site-packages/pip* "$windows_site"
+  rm -r .envs/windows/lib .envs/windows/bin
+fi
 # pip weighs markers for the Python that it runs in, so the dependencies are chosen here.
 mapfile -t windows_needs < <(.venv/bin/python - <<'END'
 from importlib.metadata import requires

@@ -12,7 +12,7 @@ from opdoctor.diagnosis.case import Case, fact
 from opdoctor.diagnosis.findings import STAGES, Doubt, Finding, Scope, Skip, Stage
 from opdoctor.loader.objects import Loaded, Miss
 from opdoctor.loader.process import Opening
-from opdoctor.text import shell_line, some
+from opdoctor.text import some
 
 from ...stages.dependencies.binding import binds
 from ...stages.dependencies.link import host_process, link_of
@@ -36,17 +36,17 @@ def check_coverage(case: Case) -> Iterator[Doubt]:
         gaps = (_gaps(case, library.path) for library in case.libraries)
         folders = [folder for gap in gaps for name in gap for folder in gap[name]]
         absent = Scope(rules=["runtime-not-found"], backends=[backend.name])
-        yield from _doubt(absent, backend.name, "dependencies", None, folders)
+        yield from _doubt(case, absent, backend.name, "dependencies", None, folders)
     for library in (each for each in case.libraries if not binds(case, each)):
         path, by_name = library.path, _gaps(case, library.path)
         for name, folders in by_name.items():
             missed = Scope([path], ["dependency-not-found"], subject=f"{re.escape(name)}$")
-            skip = _not_covered(name, "dependencies", path, folders)
+            skip = _not_covered(case, name, "dependencies", path, folders)
             yield Doubt(missed, None, severity=None, adds=[skip])
         folders = [folder for name in by_name for folder in by_name[name]]
         for stage in STAGES[1:3]:
             scope = Scope([path], stages=[stage], but_not=[Scope(rules=_NOT_IN_DOUBT)])
-            yield from _doubt(scope, library.name, stage, path, folders)
+            yield from _doubt(case, scope, library.name, stage, path, folders)
 
 
 def say_which_python(case: Case, finding: Finding) -> Advice | None:
@@ -55,16 +55,16 @@ def say_which_python(case: Case, finding: Finding) -> Advice | None:
 
 
 def _doubt(
-    scope: Scope, name: str, stage: Stage, path: str | None, folders: list[str]
+    case: Case, scope: Scope, name: str, stage: Stage, path: str | None, folders: list[str]
 ) -> Iterator[Doubt]:
     if folders := list(dict.fromkeys(folders)):
-        skip = _not_covered(name, stage, path, folders)
+        skip = _not_covered(case, name, stage, path, folders)
         yield Doubt(scope, say("may-differ", folders=some(folders)), adds=[skip])
 
 
-def _not_covered(name: str, stage: Stage, path: str | None, folders: list[str]) -> Skip:
+def _not_covered(case: Case, name: str, stage: Stage, path: str | None, folders: list[str]) -> Skip:
     include = [word for folder in folders[:3] for word in ("--include", folder)]
-    command = shell_line(["opdoctor", "snapshot", *include, "--output", "FILE"])
+    command = case.target.shell.line(["opdoctor", "snapshot", *include, "--output", "FILE"])
     reason = say("not-covered", name=name, folders=some(folders), command=command)
     return Skip("not-in-snapshot", stage, reason, path=path)
 
