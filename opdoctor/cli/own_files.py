@@ -23,6 +23,9 @@ _STARTS = (
 )
 _LADDER = r" [✓✗–] \w+(?:   [✓✗–] \w+)+\n"
 _ENVIRONMENT = r"\w+  +\S.*\n(?:.*  .*\n){5,}\n"
+_FINDING_OR_SKIP = r"\w+\[[a-z\d-]+\]: |\w+ \[[\w-]+\](?:[:：]| ?[(（])"
+_PACKAGES = r"Python \d.*\n\n|.*\n [✓✗!?–] \S"
+_TABLE = r"(?:.*\n)? +\S.*\n\S.*   [✓✗?] "
 
 
 def is_own_file(path: str) -> bool:
@@ -57,9 +60,10 @@ def _is_text_report(start: str, last_line: str, lang: str) -> bool:
     if re.fullmatch(either("how-to-use", catalogue=snapshot.say), last_line):
         return bool(re.match(heading + either("written", catalogue=snapshot.say), start))
     verdict = "|".join(say(f"verdict-{each}").render(lang) for each in get_args(Verdict))
+    starts = (f"{heading} *{_LADDER}", _ENVIRONMENT, _FINDING_OR_SKIP, _PACKAGES, _TABLE)
     return bool(
         re.match(rf"({verdict})($|[:;：；])", last_line)
-        and re.match(rf"{heading} *{_LADDER}|{_ENVIRONMENT}", start)
+        and any(re.match(each, start) for each in starts)
     )
 
 
