@@ -59,8 +59,9 @@ _ROOMS = (
     _Room(5, 3, 3, 3),
     _Room(4, 2, 2, 1),
     _Room(4, 1, 1, 0, hosts=False),
-    _Room(3, 1, 1, 0, hosts=False),
-    _Room(2, 0, 1, 0, hosts=False),
+    _Room(3, 0, 1, 0, hosts=False),
+    _Room(4, 0, 1, 0, advice=4, hosts=False),
+    _Room(4, 0, 1, 0, advice=3, hosts=False),
     _Room(2, 0, 1, 0, advice=3, hosts=False),
     _Room(1, 0, 1, 0, advice=2, hosts=False),
 )
@@ -195,9 +196,10 @@ class _Writer:
             parts = [text.render(self.lang)]
         else:
             parts = paragraphs(respelt(text, self.paths.in_advice).render(self.lang))
-        if len(parts) > self.room.advice:  # The last one leads to the commands.
-            *start, end = parts[: self.room.advice - 1]
-            parts, self.has_cut = [*start, f"{end} …", parts[-1]], True
+        if len(parts) > self.room.advice:
+            lead_in = [part for part in parts[-1:] if part.endswith((":", "："))]
+            *start, end = parts[: self.room.advice - len(lead_in)]
+            parts, self.has_cut = [*start, f"{end} …", *lead_in], True
         for index, part in enumerate(parts):
             yield Line((Span(part),), Span("    ") if index else label, hangs=4)
 

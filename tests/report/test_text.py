@@ -124,7 +124,7 @@ def test_with_one_fault_the_fix_and_the_plan_are_one_block():
     assert report.to_text() == (
         "error[undefined-symbol]: a is broken  (confirmed)\n"
         "  fix (verified): Mend a.\n      step\n  tried: it works\n"
-        "  apart from the steps:\n      another way\n\n"
+        "  not a step, but an alternative or a look-up:\n      another way\n\n"
         "fail: 1 error\n"
     )
 
