@@ -54,7 +54,7 @@ def abseil_offered(core: Binary) -> str | None:
 
 def python_in_name(file: str) -> str | None:
     """`3.11` for `m.cpython-311-x86_64-linux-gnu.so`; also `3.14t`, `3.11d` and `3.11 (PyPy)`."""
-    tag = re.search(r"\.(cpython-|pypy|graalpy\d+-)(\d)(\d+)(t?d?)", file)
+    tag = re.search(r"\.(cpython-|cp(?=\w+-win)|pypy|graalpy\d+-)(\d)(\d+)(t?d?)", file)
     if tag is None:
         return None
     maker = {"c": "", "p": " (PyPy)", "g": " (GraalPy)"}[tag[1][0]]

@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from ..formats.binary import Image
 from ..formats.elf import ElfImage
@@ -18,6 +18,9 @@ from ..text import Text
 from .backend import Backend
 from .findings import Skip
 from .packages import Package
+
+if TYPE_CHECKING:
+    from ..formats.pe import PeImage
 
 SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip", ".h", ".hh", ".hpp", ".cuh", ".mm")
 
@@ -45,6 +48,11 @@ class Library:
     @property
     def elf(self) -> ElfImage | None:
         return self.binary if isinstance(self.binary, ElfImage) else None
+
+    @property
+    def pe(self) -> PeImage | None:
+        is_pe = self.binary is not None and self.binary.platform == "Windows"
+        return cast("PeImage", self.binary) if is_pe else None
 
     def imports_any(self, *prefixes: bytes) -> bool:
         imports = self.binary.imports if self.binary else ()

@@ -28,9 +28,14 @@ def _read_elf(files: Files, location: str) -> Sequence[Image] | Defect:
     return [image] if image.kind == "object" else library_defect(image) or [image]
 
 
+def _read_pe(files: Files, location: str) -> Sequence[Image] | Defect:
+    return image if isinstance(image := files.pe(location), Defect) else [image]
+
+
 FORMATS: dict[Kind, Format] = {
     "elf": Format(_read_elf, None),
     "macho": Format(lambda _, location: read_slices(location), Dyld()),
+    "pe": Format(_read_pe, None),
 }
 
 

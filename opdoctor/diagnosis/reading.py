@@ -157,7 +157,7 @@ def _add(inputs: Inputs, path: str, identity: Identity, files: Files, location: 
         inputs.artifacts.append(Artifact(path, location, identity, backend))
     elif form := FORMATS.get(identity.kind):
         inputs.libraries.append(read_library(form, files, path, location))
-    elif identity.kind in ("pe", "archive") or LIBRARY_NAME.search(path):
+    elif identity.kind == "archive" or LIBRARY_NAME.search(path):
         inputs.libraries.append(elf_library(files, path, location))
     elif identity.kind == "onnx" or path.lower().endswith(".onnx"):
         try:

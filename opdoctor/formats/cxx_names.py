@@ -12,7 +12,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import NamedTuple
 
-from .cxx_growth import within_bounds
+from .cxx_growth import LONGEST_DEMANGLED_NAME, within_bounds
 from .files import decoded, encoded
 
 _LONGEST_MANGLED_NAME = 4096
@@ -105,6 +105,11 @@ def length_prefixed(identifier: str) -> bytes:
     return b"%d%s" % (len(raw), raw)
 
 
+def marks_of(identifier: str, platform: str) -> list[bytes]:
+    """As it may stand in a name of that platform. On Windows, MinGW mangles as GCC does."""
+    return [length_prefixed(identifier), *[encoded(f"{identifier}@")] * (platform == "Windows")]
+
+
 def _is_mangled(symbol: bytes) -> bool:
     return symbol.startswith(b"_Z") and len(symbol) <= _LONGEST_MANGLED_NAME and symbol.isascii()
 
@@ -118,9 +123,23 @@ def _by_gnu(symbol: bytes) -> str:
 
 
 def _by_llvm(symbol: bytes) -> str:
+    if symbol.startswith(b"?") and len(symbol) <= _LONGEST_MANGLED_NAME and symbol.isascii():
+        return _undecorated(symbol.decode())
     if _is_mangled(symbol) and (bundled := _demangler(_BUNDLED)):
         with suppress(ValueError):
             return _tidy(within_bounds(lambda name: bundled.demangle(name) or "", symbol.decode()))
+    return ""
+
+
+@lru_cache(maxsize=8192)
+def _undecorated(name: str) -> str:
+    from .msvc_names import in_common_spelling, may_explode
+
+    if not may_explode(name) and (bundled := _demangler(_BUNDLED)):
+        with suppress(ValueError):
+            text = bundled.demangle(name) or name
+            if text != name and len(text) <= LONGEST_DEMANGLED_NAME:
+                return _tidy(in_common_spelling(text))
     return ""
 
 

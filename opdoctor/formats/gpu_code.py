@@ -1,4 +1,4 @@
-"""The GPU code in an ELF file: CUDA fat binaries and HIP offload bundles.
+"""The GPU code in an ELF file or a DLL: CUDA fat binaries and HIP offload bundles.
 
 Only headers and the start of each payload are read. NVIDIA does not document its layout.
 """
@@ -11,11 +11,15 @@ import struct
 import sys
 import zlib
 from collections.abc import Iterator
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from .elf import ElfImage
 from .files import MalformedError, bounds_checked, decoded
 
+if TYPE_CHECKING:
+    from .pe import PeImage
+
+_SECTIONS = (".nv_fatbin", ".nvFatBinSegment", "__nv_relfatbin", ".hip_fatbin")
 _FATBIN = struct.Struct("<IHHQ")
 _FATBIN_MAGIC = 0xBA55ED50
 _ENTRY = struct.Struct("<H2xIQ8xHHI8xQ8xQ")
@@ -67,9 +71,9 @@ class GpuCode(NamedTuple):
     """Of the CUDA compiler, where a cubin records it."""
 
 
-def read_gpu_code(image: ElfImage) -> GpuCode | None:
+def read_gpu_code(image: ElfImage | PeImage) -> GpuCode | None:
     """None if the file has none, or no section table to find it by."""
-    sections = image.sections
+    sections = _sections(image)
     if ".nv_fatbin" in sections:
         return _read_cuda(image)
     if "__nv_relfatbin" in sections:
@@ -77,6 +81,12 @@ def read_gpu_code(image: ElfImage) -> GpuCode | None:
     if ".hip_fatbin" in sections:
         return GpuCode("ROCm", *_until_unreadable(_bundles(image.data, sections[".hip_fatbin"])))
     return None
+
+
+def _sections(image: ElfImage | PeImage) -> dict[str, range]:
+    """A DLL keeps only eight characters of a name."""
+    kept = {name: name if isinstance(image, ElfImage) else name[:8] for name in _SECTIONS}
+    return {name: image.sections[kept[name]] for name in kept if kept[name] in image.sections}
 
 
 def _until_unreadable(walk: Iterator[_Item]) -> tuple[list[_Item], bool]:
@@ -95,8 +105,8 @@ def _skip_padding(data: mmap.mmap | bytes, start: int, end: int) -> int:
     return found.start() if found else end
 
 
-def _read_cuda(image: ElfImage) -> GpuCode:
-    data, sections = image.data, image.sections
+def _read_cuda(image: ElfImage | PeImage) -> GpuCode:
+    data, sections = image.data, _sections(image)
     span, table = sections[".nv_fatbin"], sections.get(".nvFatBinSegment", range(0))
     placed, complete = _until_unreadable(_fatbins(data, span))
     containers = [container for _, container in placed]
@@ -118,10 +128,10 @@ def _read_cuda(image: ElfImage) -> GpuCode:
 
 
 def _with_objects(
-    image: ElfImage, placed: list[tuple[int, Container]], linked: list[int]
+    image: ElfImage | PeImage, placed: list[tuple[int, Container]], linked: list[int]
 ) -> list[Container]:
     """`linked` has the addresses of the containers that a device link made."""
-    found, complete = _until_unreadable(_fatbins(image.data, image.sections["__nv_relfatbin"]))
+    found, complete = _until_unreadable(_fatbins(image.data, _sections(image)["__nv_relfatbin"]))
     objects = tuple(each for _, each in found) if complete else None
     if len(linked) == len(placed):
         return [each._replace(objects=objects) for _, each in placed]

@@ -4,13 +4,19 @@ from __future__ import annotations
 
 import errno
 import os
-from typing import Literal, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
 from .binary import Machine
 from .elf import ElfImage
 from .files import MalformedError, TruncatedError
-from .identify import Identity, identify
+from .identify import Identity, Kind, identify
 from .limits import refuse_if_exhausted
+
+if TYPE_CHECKING:
+    from .pe import PeImage
+
+_Image = TypeVar("_Image")
 
 DefectKind = Literal[
     "absent", "dangling", "loop", "unreadable", "not-elf", "truncated", "malformed",
@@ -33,11 +39,22 @@ def damage(path: str, identity: Identity, error: MalformedError) -> Defect:
 
 
 def open_elf(path: str) -> ElfImage | Defect:
+    return _open(path, "elf", ElfImage)
+
+
+def open_pe(path: str) -> PeImage | Defect:
+    from .pe import PeImage
+
+    return _open(path, "pe", PeImage)
+
+
+def _open(path: str, kind: Kind, read: Callable[[str], _Image]) -> _Image | Defect:
+    """`not-elf` stands for any content of another kind."""
     try:
         identity = identify(path)
-        if identity.kind != "elf":
+        if identity.kind != kind:
             return Defect("not-elf", path, identity)
-        return ElfImage(path)
+        return read(path)
     except MalformedError as error:
         return damage(path, identity, error)
     except OSError as error:

@@ -38,6 +38,12 @@ class ExportTable:
         self.keys[version] = {key for key, _ in spelt}
         self._tagged[version] = self.keys[version] - {key for key, tagged in spelt if not tagged}
 
+    def add_decorated(self, version: str, names: Iterable[str]) -> None:
+        """MSVC's names, to a release that has been added."""
+        keys = {key_of(name).decode() for name in names}
+        self.keys[version] |= keys
+        self._without_device |= keys
+
     def write(self, with_new_abi: Collection[str]) -> None:
         """A missing tag shows the old ABI only if no release of the new one lacks it too."""
         tagged: set[str] = set()

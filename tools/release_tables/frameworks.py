@@ -14,6 +14,7 @@ class Reader(NamedTuple):
     wanted: Wanted
     facts: Callable[[Contents], Facts]
     device_libraries: str = r"^$"
+    on_windows: Wanted | None = None
 
 
 def _first(pattern: str, text: str) -> str:
@@ -80,6 +81,7 @@ READERS = {
         ),
         _torch,
         device_libraries="_cuda",
+        on_windows=Wanted(r"^torch/lib/(c10|shm|torch(_cpu|_python)?)\.dll$"),
     ),
     "tensorflow": Reader(
         Wanted(

@@ -98,6 +98,10 @@ def linux_wheel(files: list[File]) -> File | None:
     return min(fitting, key=_order, default=None)
 
 
+def windows_wheel(files: list[File]) -> File | None:
+    return min((file for file in files if "win_amd64" in file.platforms), key=_order, default=None)
+
+
 def _order(file: File) -> tuple[bool, int, str, int, str]:
     """Among one Python's wheels, that for the newest glibc, as pip chooses."""
     python = min(tag for tag, _ in file.interpreters)

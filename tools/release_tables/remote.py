@@ -15,7 +15,9 @@ from zipfile import ZipFile
 
 from packaging.metadata import RawMetadata, parse_email
 
+from opdoctor.formats.binary import Image
 from opdoctor.formats.elf import ElfImage
+from opdoctor.formats.pe import PeImage
 
 from .index import File, get
 
@@ -73,15 +75,16 @@ def members(wheel: ZipFile, pattern: str) -> list[str]:
     return [name for name in wheel.namelist() if re.search(pattern, name)]
 
 
-def libraries(wheel: ZipFile, pattern: str) -> Iterator[tuple[str, ElfImage]]:
+def libraries(wheel: ZipFile, pattern: str) -> Iterator[tuple[str, Image]]:
     """Each is inflated whole: patchelf moves a library's names to its end."""
     for name in members(wheel, pattern):
         with wheel.open(name) as member, tempfile.NamedTemporaryFile() as copy:
-            if not member.peek(4).startswith(b"\x7fELF"):  # type: ignore[attr-defined]
+            head = member.peek(4)  # type: ignore[attr-defined]
+            if not head.startswith((b"\x7fELF", b"MZ")):
                 continue
             shutil.copyfileobj(member, copy, _CHUNK)
             copy.flush()
-            yield name, ElfImage(copy.name)
+            yield name, PeImage(copy.name) if head.startswith(b"MZ") else ElfImage(copy.name)
 
 
 def metadata(file: File) -> RawMetadata:

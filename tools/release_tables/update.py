@@ -20,19 +20,20 @@ from opdoctor_checks.knowledge.releases.exports import exports_of, recorded_name
 from opdoctor_checks.knowledge.releases.packages import entry_of
 from opdoctor_checks.knowledge.releases.records import FILE, releases
 from opdoctor_checks.knowledge.releases.sorted_lines import FOLDER, shipped
+from opdoctor_checks.knowledge.releases.spelling import decorated
 
-from .contents import Contents, contents
+from .contents import Contents, Wanted, contents
 from .dating import bindings, common_versions
 from .describing import Facts, from_index, requirements
 from .export_table import ExportTable, write_lines
 from .frameworks import READERS
-from .index import File, linux_wheel, published
+from .index import File, linux_wheel, published, windows_wheel
 from .onnx_limits import onnx_limits
 from .remote import opened
 
 _DOWNLOADS = 4
 # No other library can import what is local to a function, or instantiated with such a lambda.
-_UNNAMEABLE = re.compile(r"^_Z(GV|T[VIS])?Z|[ENK]Ul|_GLOBAL__N")
+_UNNAMEABLE = re.compile(r"^_Z(GV|T[VIS])?Z|[ENK]Ul|_GLOBAL__N|<lambda_")
 _SHARED = ("string_abi", "api", "ir", "opsets")
 
 
@@ -104,6 +105,7 @@ class Update:
             if read.libraries:
                 facts |= reader.facts(read)
                 self._add_exports(version, read, reader.device_libraries)
+                self._add_windows_exports(version, files, reader.on_windows)
         if "framework" in self.entry and "rebuild" not in self.entry:
             facts |= self._pairing(version, wheel)
         return facts
@@ -127,6 +129,15 @@ class Update:
             names[is_device].extend(name for name in recorded if not _UNNAMEABLE.search(name))
         with self._adding:
             self.exports.add(version, *names)
+
+    def _add_windows_exports(self, version: str, files: list[File], wanted: Wanted | None) -> None:
+        if wanted and (wheel := windows_wheel(files)):
+            own = recorded_names(self.entry["exports"])
+            read = contents(wheel, wanted, self.cache)
+            names = [name for each in read.libraries for name in each.exports if decorated(name)]
+            kept = [name for name in names if own.match(name) and not _UNNAMEABLE.search(name)]
+            with self._adding:
+                self.exports.add_decorated(version, kept)
 
     def _pairing(self, version: str, wheel: File) -> Facts:
         framework = self.entry["framework"]

@@ -15,7 +15,7 @@ from opdoctor.formats.files import matching
 from opdoctor.formats.onnx_model import Node
 from opdoctor.text import Text
 
-from ...knowledge.versions import declared_version
+from ...knowledge.versions import declared_version, dotted
 from ...stages.model.readers import OnnxReader
 from . import say
 
@@ -28,6 +28,7 @@ class OnnxRuntime(OnnxReader):
     title = "ONNX Runtime"
     entry_points = (ENTRY_POINT,)
     precedence = 1
+    alters_dll_search = True
     distributions = (
         "onnxruntime", "onnxruntime-gpu", "onnxruntime-openvino", "onnxruntime-directml",
         "onnxruntime-rocm", "onnxruntime-migraphx", "onnxruntime-cann", "onnxruntime-training",
@@ -41,7 +42,11 @@ class OnnxRuntime(OnnxReader):
             return False  # The runtime itself.
         found = trace_of(library, ENTRY_POINT)
         if found is None:
-            return False
+            # Without dllexport the function is gone, and only the C++ API's exception class shows.
+            is_bare = library.pe is not None and not library.pe.export_count
+            return is_bare and library.binary.data.find(b".?AUException@Ort@@") >= 0
+        if found.name.startswith(b"?"):
+            return found.name.startswith(b"?RegisterCustomOps@@") or b"OrtApiBase" in found.name
         # Other runtimes have C++ functions of this name too, in their namespaces.
         return not found.name.startswith(b"_ZN") or b"OrtApiBase" in found.name
 
@@ -83,6 +88,9 @@ def _in_python(case: Case) -> Runtime | None:
     for init in python.find("onnxruntime/__init__.py") if python else ():
         package = os.path.dirname(init)
         version = declared_version(case.target.files.text(init))
+        if case.target.windows:
+            module = tuple(matching(package, "capi/onnxruntime_pybind11_state*.pyd"))
+            return Runtime(version, package, (*module, *matching(package, "capi/*.dll")), module)
         return Runtime(version, package, tuple(matching(package, "capi/*.so*")))
     return None
 
@@ -90,12 +98,26 @@ def _in_python(case: Case) -> Runtime | None:
 def _in_host(case: Case) -> Runtime | None:
     from ...stages.dependencies.link import host_process
 
+    if case.target.windows and case.target.named_host:
+        return _in_windows_host(case)
     process = host_process(case) if case.target.named_host else None
     for loaded in process.objects if process else ():
         if loaded.image.exports(API_GETTER.encode()):
             names = " ".join(loaded.image.versions.definitions.values())
             version = re.search(r"VERS_([\d.]+)", names)
             return Runtime(version[1] if version else None, loaded.path, (loaded.path,))
+    return None
+
+
+def _in_windows_host(case: Case) -> Runtime | None:
+    from ...stages.dependencies.windows.hosts import windows_host
+
+    host = windows_host(case)
+    for loaded in host.objects if host else ():
+        if loaded.image.exports(API_GETTER.encode()):
+            # The rest of its file version is the date of the build.
+            version = dotted((loaded.image.file_version or ())[:2])
+            return Runtime(version or None, loaded.path, (loaded.path,))
     return None
 
 

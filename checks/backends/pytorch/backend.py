@@ -21,8 +21,9 @@ if TYPE_CHECKING:
 
 _OWN_LIBRARY = re.compile(
     r"lib(torch|c10)(_(cpu|python|global_deps|cuda(_\w+)?|hip|xpu|nvshmem))?\.(so|dylib)$"
+    r"|(?i:(torch|c10)(_(cpu|python|global_deps|cuda(_\w+)?|hip|xpu))?\.dll$)"
 )
-_DEVICE_LIBRARY = re.compile(r"lib(?:torch|c10)_(cuda|hip|xpu)(_\w+)?\.so$")
+_DEVICE_LIBRARY = re.compile(r"(?:lib)?(?:torch|c10)_(cuda|hip|xpu)(_\w+)?\.(so|dll)$")
 _DEVICE_BUILDS = {"cuda": "CUDA", "hip": "ROCm", "xpu": "XPU"}
 # The C interface of torch/csrc/stable/c/shim.h. Plugins call a `torch_launch` of their own.
 STABLE_SYMBOL = (
@@ -45,6 +46,9 @@ class PyTorch(Backend):
         b"_ZN3c1017RegisterOperators",
         b"_ZNO3c1017RegisterOperators",
         b"_ZN5torch3jit16registerOperator",
+        b"??0Library@torch@@",
+        b"?checkSchemaAndRegisterOp_@RegisterOperators@c10@@",
+        b"?registerOperator@jit@torch@@",
     )
     distributions = ("torch",)
     has_recorded_exports = True
@@ -60,7 +64,7 @@ class PyTorch(Backend):
     def recognises(self, library: Library) -> bool:
         if _OWN_LIBRARY.match(library.name):
             return False
-        needed = library.elf.needed if library.elf else ()
+        needed = image.needed if (image := library.elf or library.pe) else ()
         return any(map(_OWN_LIBRARY.match, needed)) or library.imports_any(
             *self.registration_marks,
             b"_ZN3c1019UndefinedTensorImpl",

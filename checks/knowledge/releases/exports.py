@@ -1,8 +1,9 @@
 """Which releases of torch, tensorflow and openvino export a name.
 
 A name is bytes or text, mangled or as a linker or log prints it, in any string ABI. The tables
-hold the framework's own namespaces, from PyPI's wheels for Linux on x86_64. Another platform or
-a vendor's build may export more or less. Binding is necessary, and not sufficient.
+hold the framework's own namespaces, from PyPI's wheels for Linux on x86_64; torch's also holds the
+C++ names of its wheels for Windows, which are CPU builds. Another platform or a vendor's build may
+export more or less. Binding is necessary, and not sufficient.
 
 A line of a table is a name's key, its marks, and the releases at which it comes and goes.
 """
@@ -17,7 +18,7 @@ from typing import NamedTuple
 from .packages import entry_of, package, packages
 from .records import final
 from .sorted_lines import SortedLines, shipped
-from .spelling import StringAbi, key_of, readable, string_abi_of
+from .spelling import StringAbi, decorated, key_of, readable, string_abi_of
 
 HEADER = "# releases: "
 TAGGED, DEVICE_ONLY = "!", "$"
@@ -83,13 +84,13 @@ class Exports:
 
     def presence(self, name: bytes | str) -> Presence | None:
         """None for a name in no release, and for one outside the recorded namespaces."""
-        text = readable(name)
-        if (line := next(self._lines.after(key_of(text)), None)) is None:
+        text, exact = readable(name), decorated(name)
+        if (line := next(self._lines.after(key_of(exact or text)), None)) is None:
             return None
         versions = tuple(
             self.versions[at] for run in runs_of(line, len(self.versions)) for at in run
         )
-        abi = string_abi_of(text) or ("old" if TAGGED in line else None)
+        abi = None if exact else string_abi_of(text) or ("old" if TAGGED in line else None)
         return Presence(self.framework, text, versions, abi, DEVICE_ONLY in line)
 
     def has(self, version: str, name: bytes | str) -> bool | None:
@@ -129,11 +130,14 @@ def _matches(pattern: re.Pattern[str], name: bytes | str) -> bool:
 
 
 def _starting(spaces: list[str], others: str) -> re.Pattern[str]:
-    """Matches the start of a name, mangled or not."""
-    mangled = "|".join(f"{len(each)}{each}" for each in spaces)
+    """Matches the start of a name, mangled or not.
+
+    MSVC puts the namespace last, so there a parameter's namespace matches too.
+    """
+    mangled, plain = "|".join(f"{len(each)}{each}" for each in spaces), "|".join(spaces)
     return re.compile(
         rf"_?_Z(?:T[VISTHW]|T[hv][n\d_]+|GV)?Z?N[KVRO]*(?:{mangled})"
-        rf"|(?:[^(]* )?(?:{'|'.join(spaces)})::|(?:{others})"
+        rf"|(?:[^(]* )?(?:{plain})::|\?(?:\?_?\w|.*?@)(?:{plain})@@|(?:{others})"
     )
 
 
@@ -161,4 +165,4 @@ def date_name(name: bytes | str) -> Presence | None:
     """In whichever framework owns it."""
     text = readable(name)
     owners = (table for table in tables() if table.is_own(name) or table.is_own(text))
-    return next(filter(None, (table.presence(text) for table in owners)), None)
+    return next(filter(None, (table.presence(name) for table in owners)), None)

@@ -8,7 +8,7 @@ from hashlib import blake2b
 from typing import Literal
 
 from opdoctor.formats.cxx_names import demangle
-from opdoctor.formats.files import encoded
+from opdoctor.formats.files import decoded, encoded
 
 StringAbi = Literal["old", "new", "libc++"]
 
@@ -35,8 +35,15 @@ _DIFFERS_BY_ABI = r"std::(string|wstring|basic_string|list|basic_[io]?stringstre
 
 def readable(name: bytes | str) -> str:
     """Demangled, and without a symbol version or Mach-O's leading underscore."""
-    symbol = (name if isinstance(name, bytes) else encoded(name)).partition(b"@")[0].strip()
+    symbol = (name if isinstance(name, bytes) else encoded(name)).strip()
+    symbol = symbol if symbol.startswith(b"?") else symbol.partition(b"@")[0]
     return demangle(symbol[1:] if symbol.startswith(b"__Z") else symbol)
+
+
+def decorated(name: bytes | str) -> str | None:
+    """A name of MSVC's is recorded as it is: its return type and its access count too."""
+    text = (name if isinstance(name, str) else decoded(name)).strip()
+    return text if text.startswith("?") else None
 
 
 def key_of(text: str) -> bytes:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from opdoctor.diagnosis.backend import Toolkit
 from opdoctor.diagnosis.case import Case, fact
@@ -15,6 +15,9 @@ from ...knowledge.libraries import toolkit_of_soname
 from ...knowledge.versions import dotted, numbers
 from .compatibility import any_of, serves
 from .releases import cuda_of_ptx
+
+if TYPE_CHECKING:
+    from opdoctor.formats.pe import PeImage
 
 _REGISTRATIONS = {b"__cudaRegisterFunction": "CUDA", b"__hipRegisterFunction": "ROCm"}
 
@@ -48,11 +51,11 @@ class GpuBuild(NamedTuple):
 
 
 def gpu_build(case: Case, library: Library) -> GpuBuild:
-    return build_of(case, library.elf) if library.elf else GpuBuild()
+    return build_of(case, image) if (image := library.elf or library.pe) else GpuBuild()
 
 
 @fact
-def build_of(case: Case, image: ElfImage) -> GpuBuild:
+def build_of(case: Case, image: ElfImage | PeImage) -> GpuBuild:
     code = read_gpu_code(image) or _code_without_section(image)
     linked = next(filter(None, map(toolkit_of_soname, image.needed)), None)
     compiled = _compiler_release(code) if code else None
@@ -76,9 +79,9 @@ def _machine_code_first(arch: str) -> tuple[bool, int, str]:
     return arch.startswith("compute_"), len(processor), arch
 
 
-def _code_without_section(image: ElfImage) -> GpuCode | None:
+def _code_without_section(image: ElfImage | PeImage) -> GpuCode | None:
     """A library that registers kernels has some, even if its section table is gone."""
-    if image.header.e_shnum:
+    if not isinstance(image, ElfImage) or image.header.e_shnum:
         return None
     imported = (_REGISTRATIONS.get(wanted.name) for wanted in image.symbols.imports)
     toolkit = next(filter(None, imported), None)

@@ -26,7 +26,7 @@ from .subjects import Part, dependencies_of, devices_for, parts_of, would_use_lo
 
 
 def check_architectures(case: Case) -> Iterator[Outcome]:
-    libraries = [library for library in case.libraries if library.elf]
+    libraries = [library for library in case.libraries if library.elf or library.pe]
     parts = [part for library in libraries for part in parts_of(case, library)]
     with_kernels = [part for part in parts if part.build.may_have_kernels]
     for part in with_kernels:

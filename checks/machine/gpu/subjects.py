@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from opdoctor.diagnosis.case import Case, fact
 from opdoctor.diagnosis.inputs import Library
 from opdoctor.loader.objects import Loaded
 
-from ...stages.dependencies.link import link_of, runs_here
+from ...stages.dependencies.link import plugin_link, runs_here
 from .builds import GpuBuild, build_of, gpu_build
 from .devices import Device, devices
 
@@ -29,7 +29,7 @@ def parts_of(case: Case, library: Library) -> list[Part]:
     shipped = [
         Part(library, loaded.name, build_of(case, loaded.image))
         for loaded in dependencies_of(case, library)
-        if loaded.place.entry.startswith(("$ORIGIN", "${ORIGIN}"))
+        if (library.pe or loaded.place.entry.startswith(("$ORIGIN", "${ORIGIN}")))
         and (real := os.path.realpath(loaded.path)).startswith(folder)
         and real not in _given_files(case)
     ]
@@ -41,8 +41,8 @@ def _given_files(case: Case) -> set[str]:
     return {os.path.realpath(library.location) for library in case.libraries}
 
 
-def dependencies_of(case: Case, library: Library) -> list[Loaded]:
-    link = link_of(case, library)
+def dependencies_of(case: Case, library: Library) -> list[Loaded[Any]]:
+    link = plugin_link(case, library)
     return [each for each in link.repaired.fresh if each is not link.repaired.root] if link else []
 
 

@@ -40,7 +40,7 @@ def check_framework_toolkit(case: Case) -> Iterator[Contingent]:
 
 def _against_framework(case: Case, library: Library) -> Finding | None:
     backend, runtime = case.backend_of(library), case.runtime_of(library)
-    if not (backend and runtime and library.elf):
+    if not (backend and runtime and (image := library.elf or library.pe)):
         return None
     build = gpu_build(case, library)
     severity: Severity = "note"
@@ -52,7 +52,7 @@ def _against_framework(case: Case, library: Library) -> Finding | None:
         build.toolkit and runtime.toolkit and (clash := toolkit_clash(case, library, build.toolkit))
     ):
         rule, (message, fix) = "toolkit-version-mismatch", clash
-        is_static = not any(map(toolkit_of_soname, library.elf.needed))
+        is_static = not any(map(toolkit_of_soname, image.needed))
         same_maker = build.toolkit.name == runtime.toolkit.name
         consequence = "own-cudart" if is_static else "two-runtimes"
         evidence = say(consequence if same_maker else "other-makers-memory")

@@ -53,8 +53,9 @@ def judge_all(case: Case, target: Description) -> Iterator[Outcome]:
         backend = case.backend_of(library)
         if not (backend and target.runtimes.get(backend.name)):
             continue
-        # The tables are of Linux on x86_64, and a log's version may be that of a vendor's build.
-        is_exact = target.release and library.elf and library.elf.machine.cpu == "x86_64"
+        # The tables are of x86_64, and a log's version may be that of a vendor's build.
+        built = library.elf or library.pe
+        is_exact = target.release and built and built.machine.cpu == "x86_64"
         found = (image for opened in openings(case, library) for image in opened.found())
         for image in dict.fromkeys((library.images[0], *found)):
             if image is library.images[0] or not _is_judged_apart(case, backend, image):
@@ -126,7 +127,7 @@ def _other_build(subject: _Subject, binding: Binding | None, release: str) -> It
     parts = {name: subject.backend.device_build_of(name) for name in subject.image.needed}
     wanted = next(filter(None, parts.values()), None)
     wanted = wanted or ("CUDA" if binding and binding.needs_device else None)
-    offered = "CUDA" if build and build.cuda else None
+    offered = "CUDA" if build and build.cuda and not subject.library.pe else None
     is_recorded = subject.confidence == "confirmed" and wanted in (None, offered)
     if wanted and is_cpu_build(release):
         message = say("needs-device", name=subject.name, wanted=wanted, title=title)

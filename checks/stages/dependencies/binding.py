@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 from opdoctor.diagnosis.case import Case, fact
 from opdoctor.diagnosis.inputs import Library
@@ -10,9 +11,9 @@ from opdoctor.formats.files import decoded
 from opdoctor.loader.binding import MissingVersions, missing_versions
 from opdoctor.loader.interface import Unbound
 
-from ...knowledge.libraries import driver_symbols
+from ...knowledge.libraries import driver_symbols, is_system_library
 from ..file.files import platform_mismatch
-from .link import link_of, openings
+from .link import link_of, openings, plugin_link
 
 
 @fact
@@ -37,13 +38,19 @@ def unbound_in(case: Case, library: Library) -> list[Unbound]:
     ]
 
 
+def lacks_a_library(case: Case, missing: Iterable[str]) -> bool:
+    """One that is neither a driver's, nor expected in a System32 that was not read."""
+    is_unread = case.target.windows is not None and case.target.windows.root is None
+    return any(not (driver_symbols(x) or (is_unread and is_system_library(x))) for x in missing)
+
+
 @fact
 def binds(case: Case, library: Library) -> bool:
     """Whether nothing is known to keep the loader from opening it."""
-    link, backend = link_of(case, library), case.backend_of(library)
+    link, backend = plugin_link(case, library), case.backend_of(library)
     if link is None or not link.on_target:
         return case.meant_for_elsewhere(library) or platform_mismatch(case, library) is None
-    if version_gaps(case, library) or not all(map(driver_symbols, link.opening.missing())):
+    if version_gaps(case, library) or lacks_a_library(case, link.opening.missing()):
         return False
     unbound = unbound_in(case, library)
     return all(each.deferrable and backend and backend.binds_lazily for each in unbound)

@@ -79,14 +79,14 @@ def package_that_loads(
 
 
 def libraries_in_packages(case: Case) -> Iterator[str]:
-    for path in (path for site in _site_folders(case) for path in _installed(case, site)):
+    for path in (path for site in site_folders(case) for path in _installed(case, site)):
         if os.path.basename(path).startswith("lib") and _is_usable(case, path):
             yield path
 
 
 def _packages_holding(case: Case, name: str) -> dict[str, str]:
     packages: dict[str, str] = {}
-    for site in _site_folders(case):
+    for site in site_folders(case):
         for path in _installed(case, site):
             package = path.removeprefix(site).lstrip("/").partition("/")[0]
             if os.path.basename(path) == name and package.isidentifier():
@@ -106,7 +106,7 @@ def _is_usable(case: Case, path: str) -> bool:
     return bool(image and system and image.machine == system.machine and not library_defect(image))
 
 
-def _site_folders(case: Case) -> list[str]:
+def site_folders(case: Case) -> list[str]:
     folders = case.target.python.search_path if case.target.python else ()
     return [folder for folder in folders if not os.path.exists(f"{folder}/os.py")]
 
@@ -157,7 +157,7 @@ def _given(case: Case) -> dict[str, list[str]]:
 @fact
 def _on_the_target(case: Case) -> dict[str, list[str]]:
     target = case.target
-    found = [path for site in _site_folders(case) for path in _installed(case, site)]
+    found = [path for site in site_folders(case) for path in _installed(case, site)]
     prefixes = [target.environ.get(name, "") for name in say.tables["prefix_variables"]]
     if target.python:
         prefixes.append(os.path.dirname(os.path.dirname(target.python.executable)))

@@ -11,7 +11,7 @@ from opdoctor.diagnosis.case import Case, fact
 from opdoctor.diagnosis.inputs import Library
 from opdoctor.formats.binary import Image
 
-from ...knowledge.libraries import is_system_library, is_toolkit_library
+from ...knowledge.libraries import is_the_hosts, is_toolkit_library
 from .link import openings
 
 if TYPE_CHECKING:
@@ -38,7 +38,13 @@ def dated(case: Case, library: Library, image: Image) -> Binding | None:
     wanted = {os.path.basename(n) for n in image.needed if not comes_with(backend, n)}
     found = (other for opened in openings(case, library) for other in opened.found())
     own = [each for each in found if os.path.basename(each.soname or each.path) in wanted]
-    names = (each.name for each in image.imports)
+    imports = image.imports
+    if library.pe:  # Each names its DLL, and Windows' wheels on PyPI have no GPU part.
+        recorded = {
+            n for n in image.needed if backend.provides(n) and not backend.device_build_of(n)
+        }
+        imports = [each for each in imports if each.library in recorded]
+    names = (each.name for each in imports)
     binding = _binding(table, tuple(n for n in names if not any(o.exports(n) for o in own)))
     if any(".so." in name and backend.provides(name) for name in image.needed):
         from ...knowledge.published import other_soname, published
@@ -57,7 +63,7 @@ def _binding(table: Exports, names: tuple[bytes, ...]) -> Binding:
 
 def comes_with(backend: Backend, name: str) -> bool:
     """Whether a library is there wherever the framework is."""
-    return backend.provides(name) or is_system_library(name) or is_toolkit_library(name)
+    return backend.provides(name) or is_the_hosts(name) or is_toolkit_library(name)
 
 
 def recorded_version(case: Case, backend: Backend | None) -> str | None:

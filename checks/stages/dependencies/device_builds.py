@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from opdoctor.diagnosis.backend import Toolkit
 from opdoctor.diagnosis.case import Case
@@ -14,14 +15,12 @@ from opdoctor.text import Text, some
 from ...knowledge.libraries import is_toolkit_library
 from ...knowledge.versions import numbers
 from . import say
-from .link import Link
 
 
 def other_device_build(
-    case: Case, link: Link, misses: Sequence[Miss]
+    case: Case, library: Library, misses: Sequence[Miss[Any]]
 ) -> tuple[Finding, list[str]] | None:
     """The finding, and the missing libraries that it accounts for."""
-    library = link.library
     backend, runtime = case.backend_of(library), case.runtime_of(library)
     if backend is None or runtime is None:
         return None

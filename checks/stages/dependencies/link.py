@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from functools import cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from opdoctor.diagnosis.backend import Backend
 from opdoctor.diagnosis.case import Case, fact
@@ -21,7 +21,11 @@ from opdoctor.target.system import Libc, System, libc_of
 from ..file.files import platform_mismatch
 from .copies import files_below, find_copy, package_that_loads
 
+if TYPE_CHECKING:
+    from .windows.link import DllLink
+
 _MOST_REPAIRS = 12
+_Link = TypeVar("_Link", "Link", "DllLink")
 
 
 class Link(NamedTuple):
@@ -67,7 +71,9 @@ def reached_by_plugins(case: Case, marker: bytes) -> str | None:
 
 
 def runs_here(case: Case, library: Library) -> bool:
-    return bool(library.elf and case.target.system) and platform_mismatch(case, library) is None
+    target = case.target
+    has_loader = (library.elf and target.system) or (library.pe and target.windows)
+    return bool(has_loader) and platform_mismatch(case, library) is None
 
 
 @fact
@@ -75,13 +81,37 @@ def openings(case: Case, library: Library) -> list[Opened]:
     """What its loader makes of it, for each CPU. None, if it is judged as part of another."""
     if library.loader:
         return [library.loader.open(image, library.location) for image in library.images]
-    return [link.repaired] if (link := link_of(case, library)) else []
+    return [link.repaired] if (link := plugin_link(case, library)) else []
 
 
 @fact
 def links(case: Case) -> list[Link]:
     """Of each ELF plugin. A given library that another one needs is judged as part of that one."""
-    found = [_link(case, library) for library in case.libraries if library.elf]
+    return _without_parts(case, [_link(case, each) for each in case.libraries if each.elf])
+
+
+@fact
+def dll_links(case: Case) -> list[DllLink]:
+    """The same of each DLL."""
+    if not (dlls := [each for each in case.libraries if each.pe and not each.pe.is_managed]):
+        return []
+    from .windows.link import dll_link
+
+    is_there = (runs_here(case, each) and not case.meant_for_elsewhere(each) for each in dlls)
+    return _without_parts(
+        case, [dll_link(case, *each) for each in zip(dlls, is_there, strict=True)]
+    )
+
+
+def plugin_links(case: Case) -> list[Link | DllLink]:
+    return [*links(case), *dll_links(case)]
+
+
+def plugin_link(case: Case, library: Library) -> Link | DllLink | None:
+    return _links_by_library(case).get(library)
+
+
+def _without_parts(case: Case, found: list[_Link]) -> list[_Link]:
     real = cache(os.path.realpath)
     closures = {link.library: {real(part.path) for part in link.repaired.closure} for link in found}
     holders = Counter(path for closure in closures.values() for path in closure)
@@ -94,7 +124,7 @@ def links(case: Case) -> list[Link]:
 
 
 def link_of(case: Case, library: Library) -> Link | None:
-    return _links_by_library(case).get(library)
+    return link if isinstance(link := plugin_link(case, library), Link) else None
 
 
 def open_alone(case: Case, library: Library) -> Opening:
@@ -104,8 +134,8 @@ def open_alone(case: Case, library: Library) -> Opening:
 
 
 @fact
-def _links_by_library(case: Case) -> dict[Library, Link]:
-    return {link.library: link for link in links(case)}
+def _links_by_library(case: Case) -> dict[Library, Link | DllLink]:
+    return {link.library: link for link in plugin_links(case)}
 
 
 @fact

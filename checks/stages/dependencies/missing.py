@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import filterfalse
+from typing import TYPE_CHECKING, Any
 
 from opdoctor.diagnosis.actions import Action, SetRpath
 from opdoctor.diagnosis.case import Case
@@ -22,7 +23,9 @@ from opdoctor.text import Text, sentences, shell_line, shell_word, some
 from ...knowledge.libraries import (
     driver_symbols,
     is_compiler_library,
+    is_debug_runtime,
     is_system_library,
+    is_the_hosts,
     is_toolkit_library,
     toolkit_of_soname,
 )
@@ -31,29 +34,46 @@ from . import say
 from .copies import find_copy, other_versions
 from .dating import comes_with, is_only_a_release, stand_in
 from .device_builds import other_device_build, toolkit_clash
-from .link import Link, host_process, link_of, openings
+from .link import Link, dll_links, host_process, openings, plugin_link
 from .near_misses import near_miss
 from .remedies import origin_relative, search_first
 from .tree import chain_to, places_searched
+
+if TYPE_CHECKING:
+    from .windows.link import DllLink
 
 _SYMPTOMS = ("cannot open shared object", "wrong ELF class", "Error loading shared library")
 
 
 def check_missing_libraries(case: Case) -> Iterator[Outcome]:
     for library in case.libraries:
-        if (link := link_of(case, library)) and link.on_target:
+        if (link := plugin_link(case, library)) and link.on_target:
             yield Passed("dependencies")
             yield from _imported_first(case, link)
-            misses: dict[str, Miss] = {}
-            for miss in link.opening.misses + link.repaired.misses:
-                misses.setdefault(miss.name, miss)
-            if other_build := other_device_build(case, link, list(misses.values())):
+            misses: dict[str, Miss[Any]] = {}
+            for opening in (link.opening, link.repaired):
+                for miss in opening.misses:
+                    if not is_debug_runtime(miss.name):  # Those have a finding of their own.
+                        misses.setdefault(miss.name.lower() if library.pe else miss.name, miss)
+            if other_build := other_device_build(case, library, list(misses.values())):
                 finding, folded = other_build
                 yield finding
-                misses = {name: miss for name, miss in misses.items() if name not in folded}
+                misses = {key: miss for key, miss in misses.items() if miss.name not in folded}
             yield from (_judge(case, link, miss) for miss in misses.values())
         else:
             yield from (_left_to_the_host(case, library, each) for each in openings(case, library))
+
+
+def check_dlls(case: Case) -> Iterator[Outcome]:
+    """What only Windows has."""
+    for link in dll_links(case):
+        from .windows.missing import delayed_and_missing
+        from .windows.redistributable import check_debug_runtime, check_toolset
+        from .windows.rivals import check_openmp, check_system32
+
+        for step in (check_debug_runtime, check_toolset, check_system32, check_openmp):
+            yield from step(case, link)
+        yield from delayed_and_missing(link)
 
 
 def check_preloads(case: Case) -> Iterator[Skip]:
@@ -76,7 +96,7 @@ def has_all_its_own_libraries(case: Case, link: Link) -> bool:
 
 
 def _left_to_the_host(case: Case, library: Library, opened: Opened) -> Skip | Passed:
-    needed, backend = [*filterfalse(is_system_library, opened.missing())], case.backend_of(library)
+    needed, backend = [*filterfalse(is_the_hosts, opened.missing())], case.backend_of(library)
     if backend and is_only_a_release(case) and stand_in(case, library):
         needed = [
             name for name in needed if not (comes_with(backend, name) or driver_symbols(name))
@@ -89,7 +109,7 @@ def _left_to_the_host(case: Case, library: Library, opened: Opened) -> Skip | Pa
     return Skip("target-unknown", "dependencies", say("no-target"), undecided=False)
 
 
-def _imported_first(case: Case, link: Link) -> Iterator[Finding]:
+def _imported_first(case: Case, link: Link | DllLink) -> Iterator[Finding]:
     for package in dict.fromkeys(link.imported_first.values()):
         if package in case.options.imports:
             continue
@@ -124,7 +144,7 @@ def reach_copy(case: Case, link: Link, miss: Miss, advice: Text | None = None) -
 
 def missing_library(
     library: Library,
-    miss: Miss,
+    miss: Miss[Any],
     fix: Fix,
     *evidence: Text,
     rule: str = "dependency-not-found",
@@ -138,13 +158,13 @@ def missing_library(
         fix,
         miss.name,
         library.path,
-        (*chain_to(miss.requester, miss.name), *places_searched(miss), *evidence),
+        (*chain_to(miss.requester, miss.name), *evidence, *places_searched(miss)),
         severity,
         about=_about(miss),
     )
 
 
-def not_found(miss: Miss) -> Text:
+def not_found(miss: Miss[Any]) -> Text:
     return say("not-found", name=miss.name, requester=miss.requester.name)
 
 
@@ -155,10 +175,10 @@ def explain_miss(case: Case, link: Link, miss: Miss, of_runtime: bool) -> Findin
     if foreign := _for_another_libc(link, miss):
         return foreign
     if miss.fatal:
-        return _unusable(link, miss, miss.fatal)
+        later = next(link.opening.process.copies(miss.name, miss.requester), None)
+        return unusable(library, miss, miss.fatal, later[0].path if later else None)
     if driver_symbols(miss.name):
-        rule, message = "driver-missing-or-too-old", say("no-driver", name=miss.name)
-        return found(Fix(say("fix-driver")), rule=rule, message=message, severity="note")
+        return no_driver(library, miss)
     why, advice = near_miss(link.opening.process, miss) or (None, None)
     evidence, fix = [why] if why else [], Fix(advice or say("fix-install", name=miss.name))
     clash = toolkit_clash(case, library, toolkit_of_soname(miss.name))
@@ -176,17 +196,27 @@ def explain_miss(case: Case, link: Link, miss: Miss, of_runtime: bool) -> Findin
     return found(fix, *evidence)
 
 
-def _judge(case: Case, link: Link, miss: Miss) -> Outcome:
+def no_driver(library: Library, miss: Miss[Any]) -> Finding:
+    rule, message = "driver-missing-or-too-old", say("no-driver", name=miss.name)
+    fix = Fix(say("fix-driver"))
+    return missing_library(library, miss, fix, rule=rule, message=message, severity="note")
+
+
+def _judge(case: Case, link: Link | DllLink, miss: Miss[Any]) -> Outcome:
     library, backend = link.library, case.backend_of(link.library)
     of_runtime = bool(backend and backend.provides(miss.name))
     if of_runtime and case.runtime_of(library) is None:
         reason = say("may-be-brought", name=miss.name)
         return Skip("runtime-not-found", "dependencies", reason, path=library.path)
+    if not isinstance(link, Link):
+        from .windows import missing
+
+        return missing.explain_miss(case, link, miss, of_runtime)
     own = backend and not miss.fatal and backend.explain_missing_library(case, library, miss)
     return own or explain_miss(case, link, miss, of_runtime)
 
 
-def _about(miss: Miss) -> About:
+def _about(miss: Miss[Any]) -> About:
     bundle = "toolkit" if is_toolkit_library(miss.name) else None
     return About(library=os.path.basename(miss.name), needed_by=miss.requester.name, bundle=bundle)
 
@@ -212,15 +242,16 @@ def _other_python(case: Case, soname: str) -> str | None:
     return None if named[1] == python.release else named[1]
 
 
-def _unusable(link: Link, miss: Miss, defect: Defect) -> Finding:
+def unusable(library: Library, miss: Miss[Any], defect: Defect, later: str | None) -> Finding:
+    """`later` is a good copy further down the search order."""
     rule, what, fix = describe(defect)
     message = say("unusable", name=miss.name, requester=miss.requester.name, what=what)
     evidence = [*chain_to(miss.requester, miss.name), say("search-ends-at", path=defect.path)]
-    if later := next(link.opening.process.copies(miss.name, miss.requester), None):
-        evidence.append(say("good-copy-later", path=later[0].path))
+    if later:
+        evidence.append(say("good-copy-later", path=later))
         if not is_installed_file(defect.path):
             fix = Fix(sentences(fix.text, say("fix-or-remove")), fix.commands)
-    path, about = link.library.path, _about(miss)
+    path, about = library.path, _about(miss)
     return Finding(rule, "dependencies", message, fix, miss.name, path, (*evidence,), about=about)
 
 
@@ -245,6 +276,14 @@ def _other_version(
         command = shell_line(["ln", "-s", os.path.basename(same.path), link_path])
         evidence = say("soname-link-missing", path=same.path, name=miss.name)
         return found(Fix(say("fix-soname-link"), (command,)), evidence)
+    return other_release(case, library, miss, others, of_runtime)
+
+
+def other_release(
+    case: Case, library: Library, miss: Miss[Any], others: list[str], of_runtime: bool
+) -> Finding:
+    """`others` are files of the same library under another release's name."""
+    found = partial(missing_library, library, miss)
     is_wheels = (wheel := case.distribution_of(library)) and wheel.is_prebuilt
     fix = Fix(say("fix-other-version-wheel" if is_wheels else "fix-other-version", name=miss.name))
     evidence = say("other-versions", paths=some(others, 3))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.findings import Detail
@@ -11,14 +12,17 @@ from opdoctor.loader.objects import Loaded, Miss, Place
 from opdoctor.text import Text, some
 
 from . import say
-from .link import Link, links
+from .link import Link, plugin_links
+
+if TYPE_CHECKING:
+    from .windows.link import DllLink
 
 
 def how_found(place: Place) -> Text:
     return say(f"route-{place.route}", owner=place.owner.name if place.owner else "")
 
 
-def chain_to(requester: Loaded, name: str) -> tuple[Text, ...]:
+def chain_to(requester: Loaded[Any], name: str) -> tuple[Text, ...]:
     names, parent = [name, requester.name], requester.parent
     while parent:
         names.append(parent.name)
@@ -26,7 +30,7 @@ def chain_to(requester: Loaded, name: str) -> tuple[Text, ...]:
     return (say("needed-through", chain=" -> ".join(names[::-1])),) if requester.parent else ()
 
 
-def places_searched(miss: Miss) -> Iterator[Text]:
+def places_searched(miss: Miss[Any]) -> Iterator[Text]:
     folders: dict[Text, list[str]] = {}
     for place, _ in miss.tried:
         # A folder's CPU subfolders come first, and say nothing new.
@@ -37,12 +41,14 @@ def places_searched(miss: Miss) -> Iterator[Text]:
 
 
 def show_trees(case: Case) -> Iterator[Detail]:
-    for link in links(case) if case.options.verbose else ():
+    for link in plugin_links(case) if case.options.verbose else ():
         title = say("tree-title", name=link.library.name)
         yield Detail(title, list(_branches(link, link.opening.root, 0)))
 
 
-def _branches(link: Link, requester: Loaded, depth: int) -> Iterator[tuple[int, Text]]:
+def _branches(
+    link: Link | DllLink, requester: Loaded[Any], depth: int
+) -> Iterator[tuple[int, Text]]:
     for name, found in requester.needs.items():
         if isinstance(found, Miss):
             yield depth, say("tree-missing" if link.on_target else "tree-unknown", name=name)

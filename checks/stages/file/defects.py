@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import NamedTuple
 
 from opdoctor.diagnosis.findings import Fix
@@ -15,6 +16,7 @@ from . import say
 
 _CORRUPT = "corrupt-or-placeholder-file"
 _NOT_SHARED = "not-a-shared-library"
+_FOR_WINDOWS = re.compile(r"\.(dll|pyd|exe|lib)$", re.IGNORECASE)
 # By the defect, or by the content of a file that is not ELF: the rule and the fix.
 _CAUSES = {
     "truncated": (_CORRUPT, "copy-again"),
@@ -35,6 +37,7 @@ _CAUSES = {
     "executable": (_NOT_SHARED, "link-shared"),
     "no-dynamic": (_NOT_SHARED, "use-real-library"),
     "no-dlopen": (_NOT_SHARED, "allow-dlopen"),
+    "elf": ("wrong-platform", "build-for-target"),
     "macho": ("wrong-platform", "build-for-target"),
     "pe": ("wrong-platform", "build-for-target"),
     "other-cpu": ("wrong-architecture", "build-for-target"),
@@ -58,6 +61,8 @@ def describe(defect: Defect) -> Described:
         line=excerpt(identity.first_line, 120),
         machine=defect.machine,
     )
+    if remedy in ("link-shared", "link-archive") and _FOR_WINDOWS.search(defect.path):
+        remedy = "link-dll"
     command = _command(kind, defect)
     if command and is_installed_file(defect.path):
         remedy, command = "install-again", None

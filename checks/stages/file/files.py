@@ -6,10 +6,10 @@ import os
 from collections.abc import Iterator
 
 from opdoctor.diagnosis.case import Case
-from opdoctor.diagnosis.findings import Finding, Fix, Outcome, Passed, Skip
+from opdoctor.diagnosis.findings import Finding, Fix, Outcome, Passed
 from opdoctor.diagnosis.inputs import Library
 from opdoctor.formats.loadable import Defect
-from opdoctor.target.system import libc_of
+from opdoctor.target.system import System, libc_of
 
 from . import say
 from .boards import BoardBackend
@@ -21,10 +21,7 @@ def check_files(case: Case) -> Iterator[Outcome]:
     for defect in case.inputs.damaged_models:
         yield _defective("not-a-model", defect.path, defect)
     for library in case.inputs.libraries:
-        if library.defect and library.defect.identity.kind == "pe" and case.target.system is None:
-            reason = say("windows-not-read", name=library.name)
-            yield Skip("platform-not-read", "file", reason, path=library.path)
-        elif library.defect:
+        if library.defect:
             yield _defective("not-a-library", library.path, library.defect)
         elif mismatch := (
             _against_board(case, library)
@@ -44,16 +41,19 @@ def _against_board(case: Case, library: Library) -> Finding | None:
 
 
 def _against_target(case: Case, library: Library) -> Finding | None:
-    system, image = case.target.system, library.elf
-    if system is None:
+    system = case.target.system or case.target.windows
+    image = library.elf if case.target.system else library.pe
+    if system is None or (image and library.pe and library.pe.is_managed):
         return None
     if image is None:
         cpus = "+".join(each.machine.cpu for each in library.images)
         rule, built = "wrong-platform", f"{library.images[0].platform} {cpus}"
     elif image.machine != system.machine:
         rule, built = "wrong-architecture", str(image.machine)
+    elif not (isinstance(system, System) and library.elf):
+        return None
     else:
-        libc = libc_of(image)
+        libc = libc_of(library.elf)
         # musl also answers to glibc's names, so there the symbols decide.
         if libc in (None, system.libc) or (libc, system.libc) == ("glibc", "musl"):
             return None
@@ -62,6 +62,10 @@ def _against_target(case: Case, library: Library) -> Finding | None:
     message = say("other-platform", name=library.name, built=built, target=system.description)
     evidence = [say("cpu-reads-as-missing")] if rule == "wrong-architecture" else []
     fix = Fix(say("fix-other-platform", target=system.description))
+    if case.target.windows:
+        evidence = [say("error-193")]
+        if image:
+            fix = Fix(say("fix-other-cpu-dll", target=system.machine, built=built))
     return Finding(rule, "file", message, fix, library.name, library.path, tuple(evidence))
 
 

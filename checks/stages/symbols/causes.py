@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 
 from opdoctor.diagnosis.findings import Fix
 from opdoctor.formats.binary import Import
@@ -15,6 +15,7 @@ from .dated import from_its_date
 from .mismatches import from_similar
 from .own_code import from_object, from_sources, missing_member, missing_vtable
 from .providers import (
+    Found,
     dropped_by_provider,
     known_provider,
     other_c_library,
@@ -38,18 +39,26 @@ def explain_imports(search: SymbolSearch, imports: list[Import]) -> Iterator[Exp
         yield from_python(search, python), python
     pending = [wanted for wanted in imports if not is_python_symbol(wanted.name)]
     # These go by exact names, which is cheap enough for any number of imports.
-    for find in (other_c_library, shadowed, unlinked) if search.all_read else ():
+    for find in _by_exact_name(search):
         for cause, members in find(search, pending):
             yield cause, members
             explained = set(members)
             pending = [wanted for wanted in pending if wanted not in explained]
-    if not search.all_read:
+    if not (search.all_read or search.library.pe):
         # A released wheel did bind once, so its missing library is taken to have the rest.
         is_settled = search.is_prebuilt and not search.has_all_its_own_libraries
         left = set(pending) if is_settled else served_nearby(search, pending)
         yield None, [wanted for wanted in pending if wanted in left]
         pending = [wanted for wanted in pending if wanted not in left]
     yield from _by_comparison(search, pending)
+
+
+def _by_exact_name(search: SymbolSearch) -> list[Callable[[SymbolSearch, list[Import]], Found]]:
+    if search.library.pe:
+        from .dll_functions import by_provider
+
+        return [by_provider] * search.all_read
+    return [other_c_library, shadowed, unlinked] * search.all_read
 
 
 def _by_comparison(search: SymbolSearch, imports: list[Import]) -> Iterator[Explained]:
@@ -66,7 +75,7 @@ def _by_comparison(search: SymbolSearch, imports: list[Import]) -> Iterator[Expl
             members = groups.setdefault(keys[-1], (cause, []))[1]
             # The finding shows its first import, which must be the one that the evidence is about.
             members.insert(0 if own[wanted] is groups[keys[-1]][0] else len(members), wanted)
-        if rest and not search.all_read:
+        if rest and not (search.all_read or search.library.pe):
             yield None, rest
         elif rest:
             cause, members = groups[key := Counter(keys).most_common(1)[0][0]]
@@ -80,6 +89,15 @@ def _cause_of(search: SymbolSearch, wanted: Import) -> Cause | None:
     if marked := other_release_mark(search, name):
         return marked
     similar = find_similar(search, wanted.name)
+    if search.library.pe:
+        # Its linker saw the function in that DLL, so nothing was left out of the plugin's build.
+        theirs = [x for x in similar if x.owner.name.lower() == (wanted.library or "").lower()]
+        return (
+            from_its_date(search, wanted, surely=True)
+            or from_similar(search, wanted, theirs, "abi", "release", "linkage", "signature")
+            or from_its_date(search, wanted, surely=False)
+            or dropped_by_provider(search, wanted, name)
+        )
     return (
         from_object(search, wanted, name)
         or from_its_date(search, wanted, surely=True)

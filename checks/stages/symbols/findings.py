@@ -51,10 +51,11 @@ def _finding(
     if search.importer.pins_imports and first.library is None:
         evidence.append(say("dynamic-lookup"))
     evidence += [say("binds-lazily")] * is_lazy
+    evidence += [say("error-127")] * bool(search.library.pe)
     symbols = tuple(decoded(wanted.name) for wanted in members)
     return Finding(
         cause.id,
-        "dependencies" if cause.id == "shadowed-library" else "symbols",
+        "dependencies" if cause.id == "shadowed-library" and search.library.elf else "symbols",
         cause.message,
         cause.fix,
         demangle(first.name),
@@ -68,7 +69,13 @@ def _finding(
 
 def _where_used(search: SymbolSearch, wanted: Import) -> Iterator[Text]:
     symbol = decoded(wanted.name) + (f", version {wanted.version}" if wanted.version else "")
-    yield say("imports", name=search.name, symbol=symbol)
+    if search.library.pe:
+        yield say(
+            "imports-from", name=search.name, symbol=demangle(wanted.name), dll=wanted.library
+        )
+        yield from [say("decorated", symbol=symbol)] * (symbol != demangle(wanted.name))
+    else:
+        yield say("imports", name=search.name, symbol=symbol)
     if isinstance(search.importer, ElfImage):
         from opdoctor.formats.elf.references import referring_line
 

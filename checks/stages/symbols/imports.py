@@ -13,10 +13,10 @@ from opdoctor.formats.binary import Image, Import
 from opdoctor.loader.interface import Opened
 from opdoctor.text import some
 
-from ...knowledge.libraries import driver_symbols, is_system_library
-from ..dependencies.binding import unbound_in
+from ...knowledge.libraries import is_the_hosts
+from ..dependencies.binding import lacks_a_library, unbound_in
 from ..dependencies.dating import comes_with, dated, is_only_a_release, stand_in
-from ..dependencies.link import host_process, link_of, links, openings
+from ..dependencies.link import host_process, link_of, openings, plugin_link, plugin_links
 from . import say
 from .module_tag import other_python_module
 
@@ -28,9 +28,10 @@ def check_imports(case: Case) -> Iterator[Outcome]:
     for library in case.libraries:
         for opened in openings(case, library):
             yield from _check(case, library, opened)
-    for link in links(case):
+    for link in plugin_links(case):
         if mismatch := other_python_module(case, link):
-            yield Contingent([Scope([link.library.path], [mismatch.id], ["symbols"])], [mismatch])
+            shown = Scope([link.library.path], [mismatch.id], ["dependencies", "symbols"])
+            yield Contingent([shown], [mismatch])
 
 
 def _check(case: Case, library: Library, opened: Opened) -> Iterator[Outcome]:
@@ -49,12 +50,18 @@ def _check(case: Case, library: Library, opened: Opened) -> Iterator[Outcome]:
         left = {each: _beyond_the_table(case, library, each, unbound[each]) for each in unbound}
         unbound = {each: imports for each, imports in left.items() if imports}
 
-    on_target = link is not None and link.on_target
-    all_read = on_target and all(map(driver_symbols, absent)) and _host_was_read(case)
-    if all_read or all(map(is_system_library, absent)):
+    on_target = (own_link := plugin_link(case, library)) is not None and own_link.on_target
+    if library.pe:  # An import is unbound only if the one DLL that it names was read.
+        all_read, is_whole = on_target, on_target and not lacks_a_library(case, absent)
+    else:
+        all_read = is_whole = (
+            on_target and not lacks_a_library(case, absent) and _host_was_read(case)
+        )
+    if is_whole or all(map(is_the_hosts, absent)):
         yield Passed("symbols")
     elif not unbound:
-        reason = say("provider-not-read", names=some(sorted(absent)))
+        names = sorted(x for x in absent if not (library.pe and is_the_hosts(x)))
+        reason = say("provider-not-read", names=some(names))
         yield Skip("provider-not-read", "symbols", reason, path=library.path)
     for importer, imports in unbound.items():
         if importer not in library.images and os.path.realpath(importer.path) in _roots(case):
@@ -91,7 +98,7 @@ def _beyond_the_table(
 
 @fact
 def _roots(case: Case) -> set[str]:
-    return {os.path.realpath(link.repaired.root.image.path) for link in links(case)}
+    return {os.path.realpath(link.repaired.root.image.path) for link in plugin_links(case)}
 
 
 def _host_was_read(case: Case) -> bool:

@@ -195,7 +195,7 @@ def _difference(similar: SimilarSymbol) -> Text:
     if ours.qualifiers != theirs.qualifiers:
         first, second = (some(name.qualifiers.split()) for name in (ours, theirs))
         return say("differs-in-qualifiers", ours=first, theirs=second)
-    return say("differs-in-return")
+    return say("differs-unseen" if similar.definition.name[:1] == b"?" else "differs-in-return")
 
 
 _EXPLAINERS: dict[str, Callable[[SymbolSearch, SimilarSymbol], Cause | None]] = {

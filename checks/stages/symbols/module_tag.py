@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.findings import Confidence, Finding, Fix
 from opdoctor.target.python import Python
@@ -10,12 +12,15 @@ from ...knowledge.marks import python_in_name
 from ..dependencies.link import Link
 from . import say
 
+if TYPE_CHECKING:
+    from ..dependencies.windows.link import DllLink
+
 _FIRST_WITH_ABI3T = (3, 15)
 _ONLY_FREE_THREADED = (b"_Py_DecRefShared", b"_Py_MergeZeroLocalRefcount")
 _ONLY_IN_DEBUG_BUILDS = b"_Py_NegativeRefcount"
 
 
-def other_python_module(case: Case, link: Link) -> Finding | None:
+def other_python_module(case: Case, link: Link | DllLink) -> Finding | None:
     """Such a file may pass dlopen, but `import` never looks at it."""
     library, python = link.library, case.target.python
     if not (link.on_target and python and python.version) or case.target.named_host:
@@ -38,7 +43,7 @@ def other_python_module(case: Case, link: Link) -> Finding | None:
         "python-version-mismatch",
         "load",
         message,
-        Fix(say("fix-python", python=python.command)),
+        Fix(say("fix-python", python=case.target.python_command)),
         library.name,
         library.path,
         (evidence,),
@@ -48,7 +53,7 @@ def other_python_module(case: Case, link: Link) -> Finding | None:
     )
 
 
-def _other_python(link: Link, python: Python) -> str | None:
+def _other_python(link: Link | DllLink, python: Python) -> str | None:
     if ".abi3t." in link.library.name and python.version < _FIRST_WITH_ABI3T:
         return "3.15+"
     built = python_in_name(link.library.name)
@@ -59,7 +64,7 @@ def _other_python(link: Link, python: Python) -> str | None:
     return None if built == python.flavour else built
 
 
-def _needs_gil(link: Link, python: Python) -> bool:
+def _needs_gil(link: Link | DllLink, python: Python) -> bool:
     library = link.library
     is_abi3 = ".abi3." in library.name and not library.imports_any(*_ONLY_FREE_THREADED)
     return is_abi3 and python.is_free_threaded

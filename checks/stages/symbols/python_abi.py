@@ -32,5 +32,5 @@ def from_python(search: SymbolSearch, imports: list[Import]) -> Cause | None:
         None,
         say("python-lacks", name=search.name, symbol=symbol, version=target.python.flavour),
         (say("module-tag", built=built),) if built else (),
-        Fix(say("fix-python", python=target.python.command)),
+        Fix(say("fix-python", python=target.python_command)),
     )

@@ -66,7 +66,7 @@ class SymbolSearch:
         found += [Candidate(binary, "linked") for binary in self.linked]
         real = _resolver(self.case)
         seen = {real(candidate.binary.path) for candidate in found}
-        for path in self._other_files():
+        for path in () if self.library.pe else self._other_files():
             if real(path) not in seen:
                 seen.add(real(path))
                 found += self._open(path)

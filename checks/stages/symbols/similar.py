@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, get_args
 from opdoctor.formats.binary import Definition
 from opdoctor.formats.cxx_names import (
     CxxName,
-    length_prefixed,
+    marks_of,
     parse_name,
     parse_pair,
     parse_symbol,
@@ -58,6 +58,8 @@ def find_similar(search: SymbolSearch, symbol: bytes) -> list[SimilarSymbol]:
         for definition in known[key]:
             ours, theirs = parse_pair(symbol, definition.name)
             difference = compare(ours, theirs)
+            if difference == "visibility" and symbol.startswith(b"?") and definition.name != symbol:
+                difference = "signature"  # MSVC's names also hold the result's type and the access.
             if difference and not (difference == "visibility" and definition.exported):
                 similar.append(SimilarSymbol(difference, ours, theirs, definition, candidate))
     order = get_args(Difference)
@@ -136,8 +138,9 @@ def _named_alike(
     plain = [name for name in wanted.identifiers if name.isidentifier()]
     if not plain:
         return []
-    member, owner = length_prefixed(plain[-1]), length_prefixed(plain[-2:][0])
-    found = {entry.name: entry for entry in definitions_with(search, candidate, member)}
+    members, owners = (marks_of(x, search.importer.platform) for x in (plain[-1], plain[-2:][0]))
+    found = {each.name: each for x in members for each in definitions_with(search, candidate, x)}
+    owner = owners[-1 if symbol.startswith(b"?") else 0]
     names = sorted(found, key=lambda name: (owner not in name, -_shared_length(symbol, name)))
     nearest = (found[name] for name in names)
     chosen = list(islice(confirmed(candidate, nearest), _MOST_COMPARED))
