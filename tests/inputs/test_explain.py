@@ -41,6 +41,8 @@ SAMPLES = {
     "library": "/w/libdep.so",
     "plugin": "/w/libop.so",
     "spaced_path": "/my ops/libop.so",
+    "dll": "C:\\my ops\\op.dll",
+    "msvc": "?helper@@YAHH@Z",
     "symbol": "_Z6helperi",
     "signature": "helper(int)",
     "quoted": "helper(int)",

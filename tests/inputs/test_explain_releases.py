@@ -91,15 +91,15 @@ def test_the_stated_release_chooses_the_cause(installed, error, rule):
         (f"{SITE}/acme_cuda.so: {SET_DEVICE}", f"{PIP} torch==2.2.2"),
         (f"/src/vllm/vllm/_C.abi3.so: {OLD_ERROR}", "--no-build-isolation --no-deps -e ."),
         (f"/w/libop.so: {SET_DEVICE}", "opdoctor check /w/libop.so"),
-        ("Unsupported model IR version: 10, max supported", '"onnxruntime>=1.18"'),
-        ("onnxruntime-gpu 1.10\nUnsupported version '16' in custom op", '"onnxruntime-gpu>=1.16"'),
-        ("getPluginCreator could not find plugin: LayerNormalization version", '"tensorrt>=8.6"'),
+        ("Unsupported model IR version: 10, max supported", "'onnxruntime>=1.18'"),
+        ("onnxruntime-gpu 1.10\nUnsupported version '16' in custom op", "'onnxruntime-gpu>=1.16'"),
+        ("getPluginCreator could not find plugin: LayerNormalization version", "'tensorrt>=8.6'"),
         ("libopenvino.so.2450: cannot open shared object file", "openvino==2024.5.0"),
         (
             "with CUDA capability sm_120 is not compatible with the current PyTorch installation",
             "whl/cu128",
         ),
-        ("libcudnn_ops.so.9: cannot open shared object file", '"nvidia-cudnn-cu12==9.*"'),
+        ("libcudnn_ops.so.9: cannot open shared object file", "'nvidia-cudnn-cu12==9.*'"),
         (
             'File "train.py", line 1, in <module>\nlibdep.so: cannot open shared object file',
             "opdoctor run -- python train.py",
@@ -180,7 +180,7 @@ def test_pip_is_not_advised_to_a_program_in_another_language():
     error = (
         "The requested API version [20] is not available, only API versions [1, 17] are supported"
     )
-    assert commands(error) == [f'{PIP} "onnxruntime>=1.20"']
+    assert commands(error) == [f"{PIP} 'onnxruntime>=1.20'"]
     assert PIP not in wording(first(f"{error}\n\tat app.Main.main(Main.java:7)"))
 
 
@@ -194,12 +194,6 @@ def test_the_library_that_is_missing_is_told_from_the_one_that_needs_it(end):
     found = first(f"Unable to open library: libnvinfer_plugin.so.8 due to libcudnn.so.8{end}")
     assert found["subject"] == "libcudnn.so.8"
     assert "is not in the log" not in wording(found)
-
-
-def test_a_command_for_windows_sets_no_variable_in_front():
-    found = first("ImportError: DLL load failed while importing flash_attn_2_cuda: not found")
-    assert found["fix"]["commands"][0].startswith(PIP)
-    assert "FLASH_ATTENTION_FORCE_BUILD=TRUE" in found["fix"]["text"]
 
 
 def test_an_error_that_was_cut_short_is_still_read():

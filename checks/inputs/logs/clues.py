@@ -10,7 +10,7 @@ from importlib import import_module
 from opdoctor.formats.cxx_names import CxxName, parse_name, parse_symbol
 from opdoctor.formats.onnx_model import canonical_domain
 
-from ...knowledge.libraries import KNOWN, driver_symbols, is_toolkit_library
+from ...knowledge.libraries import KNOWN, driver_symbols, is_debug_runtime, is_toolkit_library
 from ...knowledge.ops import OP_PACKAGES, standard_ops
 from ...knowledge.owners import is_from_headers, owner_of, provider_by_name
 from ...stages.model import say as model_catalogue
@@ -20,6 +20,7 @@ from . import say
 from .importers import importer_of
 from .messages import Clues, Runtime, runtimes
 from .stated import Stated
+from .windows import windows_clues
 
 _GPU_ARCH = re.compile(r"sm_\d{2,3}|gfx[\da-f]{3,4}")
 _STRING = re.compile(r"std::(basic_)?(string|[io]?stringstream)\b")
@@ -35,6 +36,7 @@ Pairs = Iterator[tuple[str, str]]
 def clues_of(given: Clues, runtime: Runtime | None, stated: Stated) -> dict[str, str]:
     """The captured names and their context, with all that can be derived from them."""
     clues = {**given, "runtime": runtime.title if runtime else ""}
+    clues.update(windows_clues(given))
     for path, name in (("library", "file"), ("plugin", "plugin_file")):
         if path in clues:
             # Chinese prose runs into a name without a space.
@@ -91,8 +93,10 @@ def cxx_name(clues: Clues) -> CxxName | None:
 def _of_library(file: str, stated: Stated) -> Pairs:
     if driver_symbols(file.partition(".")[0]):
         yield "library_kind", "driver"
-    elif is_toolkit_library(f"lib{file.removeprefix('lib')}"):
+    elif is_toolkit_library(file) or is_toolkit_library(f"lib{file}"):
         yield "library_kind", "toolkit"
+    elif is_debug_runtime(file):
+        yield "library_kind", "debug"
     for pattern, package in KNOWN.tables["debian_packages"].items():
         if re.match(pattern, file):
             yield "debian_package", package

@@ -6,16 +6,18 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, cast
 
+from opdoctor.diagnosis.actions import Inquire
 from opdoctor.diagnosis.findings import STAGES, Confidence, Finding, Fix, Severity, Stage
 from opdoctor.diagnosis.registry import rules
 from opdoctor.formats.cxx_source import CxxSource
-from opdoctor.text import Text, sentences, shell_line, some
+from opdoctor.text import Text, sentences, some
 
 from ...stages.symbols.cause import Cause
 from ...stages.symbols.sources import Sources
 from ...stages.symbols.templates import instantiation_by_name
 from . import say
-from .advice import general_advice, main_fix, spelt
+from .actions import shell_of, spelt
+from .advice import general_advice, main_fix
 from .clues import cxx_name
 from .matches import LogMatch
 from .messages import Clues
@@ -28,7 +30,7 @@ SUBJECTS = ("name", "op", "module", "file", "plugin_file")
 
 _RUN = "opdoctor run --"
 # A library that the poster's own code or command names.
-_PLUGIN = re.compile(r"""(?:[(=] ?["']|-o |[Pp]lugins=)([\w./+-]{1,300}\.so)\b""", re.ASCII)
+_PLUGIN = re.compile(r"""(?:[(=] ?["']|-o |[Pp]lugins=)([\w./+-]{1,300}\.(?:so|dll))\b""", re.ASCII)
 _MODEL = re.compile(r"(?<![\w./-])[\w./-]{1,300}\.(?:onnx|rknn|pt2?|pb)\b(?![.\w])", re.ASCII)
 
 
@@ -140,7 +142,7 @@ def _main_finding(
         command = _settling_command(match) or ""
         is_of_use = "YOUR_" not in command or (confidence == "possible" and not reading.fix)
         if command and is_of_use and not (was_traced and command.startswith(_RUN)):
-            fix = Fix(sentences(fix.text, say("to-settle")), (command,))
+            fix = Fix(sentences(fix.text, say("to-settle")), actions=(Inquire(command),))
     message = cause.message if cause else None
     return _finding(
         rule, match, fix, evidence, "error" if is_fatal else "warning", confidence, message
@@ -195,7 +197,9 @@ def _settling_command(match: LogMatch) -> str | None:
     if (written := match.reading.settle) is not None:
         return _with_program(next(iter(spelt([written], clues)), ""), clues)
     if path := _path(match.reading.causes[0], clues):
-        return shell_line(["opdoctor", "check", path])
+        return shell_of(clues).line(["opdoctor", "check", path])
+    if _is_about_loading(match) and clues.get("system") == "Windows":
+        return shell_of(clues).line(["opdoctor", *_to_check_on_windows(clues)])
     if _is_about_loading(match):
         return _with_program(f"{_RUN} YOUR_COMMAND", clues)
     if runtime is None or runtime.backend is None:
@@ -203,13 +207,23 @@ def _settling_command(match: LogMatch) -> str | None:
     plugin = _PLUGIN.search(clues["near"])
     model = _MODEL.search(clues["line"]) or _MODEL.search(clues["near"])
     paths = plugin[1] if plugin else "YOUR_PLUGIN", model[0] if model else "YOUR_MODEL"
-    return shell_line(["opdoctor", "check", *paths])
+    return shell_of(clues).line(["opdoctor", "check", *paths])
+
+
+def _to_check_on_windows(clues: Clues) -> list[str]:
+    """There `opdoctor run` does not see what is loaded."""
+    if re.match(r"[A-Za-z]:[\\/](?!.*(\.{3}|…))", clues.get("library", "")):
+        return ["check", clues["library"]]
+    if clues.get("importer"):
+        return ["check", "--import", clues["importer"]]
+    # The bare command examines every installed package.
+    return [] if "-packages" in clues["near"] else ["check", "YOUR_PLUGIN"]
 
 
 def _with_program(command: str, clues: Clues) -> str:
     """The traceback's script, or else the import that failed, stands for the reader's command."""
     if "script" in clues:
-        return command.replace("YOUR_COMMAND", shell_line(["python", clues["script"]]))
+        return command.replace("YOUR_COMMAND", shell_of(clues).line(["python", clues["script"]]))
     if module := clues.get("importer"):
         return command.replace("YOUR_COMMAND", f'python -c "import {module}"')
     return command

@@ -15,6 +15,8 @@ PLACEHOLDERS = {
     "library": _PATH,
     "plugin": _PATH,
     "spaced_path": r"""[^'"`\n]{1,500}?""",
+    "dll": r"""[^'"`\n]{1,500}?\.(?:dll|pyd|exe)\b""",
+    "msvc": r"[?\w][?@$\w]{0,4095}",
     "symbol": r"[a-z_][\w$]{0,4095}",
     "signature": r"[^'`\n]{1,2000}",
     "quoted": r'[^"\n]{1,2000}',

@@ -13,7 +13,10 @@ _LOADED = re.compile(r"-packages/[\w./-]{1,300}\.(?:so|dylib|dll|pyd)\b")
 _LOADER = re.compile(r"/(ctypes/|importlib/|(imp|_ops|_classes|load_library)\.py)")
 _FRAME = re.compile(r'^(?:File "?)?([^"\n]{1,400}?\.py)(?:", line |:\d| in )', re.MULTILINE)
 # From Python 3.9 on, the script's path is absolute.
-_SCRIPT = re.compile(r'call last\):\s*File "((?![^"\n]{0,400}/lib/python)/[^"\n]{1,400}\.py)"')
+_SCRIPT = re.compile(
+    r'call last\):\s*File "((?![^"\n]{0,400}(?:/lib/python|\\[Ll]ib\\))'
+    r'(?:/|[A-Za-z]:\\)[^"\n]{1,400}\.py)"'
+)
 
 
 def importer_of(clues: Clues) -> Iterator[tuple[str, str]]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from opdoctor.diagnosis.actions import Install
+from opdoctor.diagnosis.actions import Inquire, Install
 from opdoctor.diagnosis.findings import Fix
-from opdoctor.text import Text, sentences, shell_line
+from opdoctor.text import Text, sentences
 
 from ...knowledge.cures import Setup, Wheel, cure, gpu_framework, index_options
 from ...knowledge.releases import companions
@@ -17,6 +17,7 @@ from ...knowledge.releases.records import final, matching, release, releases
 from ...knowledge.releases_in_words import named_releases
 from ...knowledge.versions import numbers
 from . import say
+from .actions import shell_of
 from .matches import LogMatch
 
 _OF_THE_FRAMEWORK = ("framework-version-skew", "cxx11-abi-mismatch")
@@ -37,7 +38,7 @@ _OF_THE_AUTHOR = (
     "undefined-symbol",
 )
 _COMPILE = ("--force-reinstall", "--no-deps", "--no-cache-dir", "--no-build-isolation")
-_IN_PLACE = ("--no-build-isolation", "--no-deps", "-e", ".")
+_IN_PLACE = ("--no-build-isolation", "--no-deps", "-e")
 _MOST_SERIES = 2
 """One name that more series have does not tell which of them the whole library binds on."""
 
@@ -98,21 +99,24 @@ def _for_a_build(rule: str, framework: str | None, match: LogMatch, written: Fix
         if rule == "extension-not-built" and "file" in clues:
             return None
         text = say("compile-checkout", name=name or clues["importer"])
-        return Fix(sentences(text, going_back), (_pip(*_IN_PLACE),))
+        in_folder = Install(name or clues["importer"], "", options=_IN_PLACE, source=".")
+        return Fix(sentences(text, going_back), actions=(in_folder,))
     if clues["whose"] != "installed":
-        is_module = re.search(r"\.(cpython-|abi3|cp3)", clues.get("plugin_file", ""))
-        in_place = say("or-in-place", command=_pip(*_IN_PLACE)) if is_module else None
-        return Fix(sentences(written.text, in_place, going_back), written.commands)
+        is_module = re.search(r"\.(cpython-|abi3|cp3|pyd$)", clues.get("plugin_file", ""))
+        in_place = say("or-in-place", command=_pip(match, *_IN_PLACE, ".")) if is_module else None
+        return Fix(
+            sentences(written.text, in_place, going_back), written.commands, actions=written.actions
+        )
     if name:
         text = sentences(say("compile-again", name=name), going_back)
         return Fix(text, actions=(Install(name, "", options=(*_COMPILE, "--no-binary", name)),))
-    from_source = say("or-from-source", command=_pip(*_COMPILE, "."))
+    from_source = say("or-from-source", command=_pip(match, *_COMPILE, "."))
     if framework and _is_narrow(framework, binds := _binds(framework, match)):
         moved = cure(Wheel(clues["importer"], binds=binds), _setup(framework, match))
         if moved:
             return Fix(sentences(moved.text, from_source), moved.commands, actions=moved.actions)
     text = sentences(say("install-its-build", name=clues["importer"]), going_back, from_source)
-    return Fix(text, ("python -m pip list",))
+    return Fix(text, actions=(Inquire("python -m pip list"),))
 
 
 def _for_companion(
@@ -124,7 +128,7 @@ def _for_companion(
     entry = entry_of(name)
     if earlier := entry.get("ops_earlier_in"):
         if not wheel.version:
-            return _by_its_release(name, earlier, entry["since"], framework)
+            return _by_its_release(name, earlier, entry["since"], framework, match)
         if numbers(wheel.version) < numbers(entry["since"]):
             name, wheel = earlier, wheel._replace(name=earlier)
     if not (fix := cure(wheel, setup)):
@@ -133,7 +137,7 @@ def _for_companion(
     if known.built_per_framework:
         text = sentences(
             fix.text,
-            None if setup.version else _from_its_page(name, framework),
+            None if setup.version else _from_its_page(name, framework, match),
             _going_back(framework, match),
         )
         return Fix(text, fix.commands, actions=fix.actions)
@@ -148,27 +152,29 @@ def _for_companion(
         fix.text if with_choices else None,
         say("let-pip-choose", name=name, framework=framework),
         say("with-its-index") if has_index else None,
-        say("or-keep-it", name=name, framework=framework, command=_pip(name))
+        say("or-keep-it", name=name, framework=framework, command=_pip(match, name))
         if with_choices
         else None,
     )
-    return Fix(text, (*(fix.commands if with_choices else ()), f"{_pip('--upgrade', name)} {kept}"))
+    # No action can hold a version that only the reader's shell finds out.
+    command = f"{_pip(match, '--upgrade', name)} {kept}"
+    return Fix(text, (command,), actions=fix.actions if with_choices else ())
 
 
-def _by_its_release(name: str, earlier: str, since: str, framework: str) -> Fix:
+def _by_its_release(name: str, earlier: str, since: str, framework: str, match: LogMatch) -> Fix:
     """Without a version pip would take the newest, which an older project cannot use."""
-    command, other = (_pip(*_COMPILE, "--no-binary", each, each) for each in (name, earlier))
+    command, other = (_pip(match, *_COMPILE, "--no-binary", each, each) for each in (name, earlier))
     text = say("which-name", name=name, earlier=earlier, since=since, command=command, other=other)
-    shows = f"python -m pip show {name} {earlier}"
-    return Fix(sentences(text, _from_its_page(name, framework)), (shows,))
+    shows = Inquire(f"python -m pip show {name} {earlier}")
+    return Fix(sentences(text, _from_its_page(name, framework, match)), actions=(shows,))
 
 
-def _from_its_page(name: str, framework: str) -> Text | None:
+def _from_its_page(name: str, framework: str, match: LogMatch) -> Text | None:
     """With the newest build there as the example, since the installed one is not known."""
     for each in reversed(releases(framework)):
         if ready := prebuilt(name, each.version):
             example = f"{framework} {each.series}, {device_of(framework, each.version)}"
-            return say("or-its-page", example=example, command=_pip(*ready.options, name))
+            return say("or-its-page", example=example, command=_pip(match, *ready.options, name))
     return None
 
 
@@ -208,8 +214,9 @@ def _going_back(framework: str, match: LogMatch) -> Text | None:
     served = named_releases(framework, binds)
     if not _is_narrow(framework, binds) or final(usable[-1]) == installed:
         return say("or-one-of", served=served)
-    return say("or-go-to", served=served, command=_pip(f"{framework}=={usable[-1]}"))
+    return say("or-go-to", served=served, command=_pip(match, f"{framework}=={usable[-1]}"))
 
 
-def _pip(*arguments: str) -> str:
-    return shell_line(["python", "-m", "pip", "install", *arguments])
+def _pip(match: LogMatch, *arguments: str) -> str:
+    """For an alternative, which a sentence offers and the plan does not hold."""
+    return shell_of(match.clues).line(["python", "-m", "pip", "install", *arguments])

@@ -49,7 +49,14 @@ class Reading:
     subject: str | None = None
     why: Wording | None = None
     fix: Wording | None = None
+    install: Mapping[str, Any] | None = None
+    uninstall: Sequence[str] = ()
+    set: Clues = field(default_factory=dict)
+    prepend: Clues = field(default_factory=dict)
+    unset: Sequence[str] = ()
     commands: Sequence[str] = ()
+    """Steps that none of the keys above can express."""
+    look: Sequence[str] = ()
     gives_way: bool = False
     """The fix is for the library's author. An installed package's comes from the release tables."""
     also: Wording | None = None
@@ -91,7 +98,8 @@ def runtimes() -> list[Runtime]:
 def advice_for(runtime: Runtime | None) -> list[Reading]:
     """Fixes that go by a fault's cause and clues, whichever message showed it."""
     advice = _read()[2]
-    return [*(advice[runtime] if runtime else ()), *advice[None]]
+    general = sorted(advice[None], key=lambda each: "system" not in each.when)
+    return [*(advice[runtime] if runtime else ()), *general]
 
 
 @cache
