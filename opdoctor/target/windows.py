@@ -105,7 +105,9 @@ def find_windows(files: Files, program: str | None, environ: Mapping[str, str]) 
 
         return windows_from(windows_facts(), files, program, environ)
     machine = machine_of(program) if program else None
-    return Windows(files, machine, program) if machine else None
+    root = in_any_case(f"{files.sysroot}/Windows") if files.sysroot else ""
+    found = root if os.path.isdir(root) else None
+    return Windows(files, machine, program, found) if machine else None
 
 
 def windows_from(

@@ -50,7 +50,7 @@ def _started_by(command: str, files: Files) -> str:
     if home := re.search(r"(?m)^home\s*=\s*([^\0\n]+?)\s*$", settings):
         named = re.search(r"(?m)^(?:base-)?executable\s*=\s*([^\0\n]+?)\s*$", settings)
         name = PureWindowsPath(named[1]).name if named else "python.exe"
-        if real := _seen_from(prefix, f"{home[1]}/{name}", files):
+        if real := seen_from(prefix, f"{home[1]}/{name}", files):
             return files.real(real)
     return files.real(command)
 
@@ -62,11 +62,11 @@ def _virtual_environment(command: str, files: Files) -> tuple[str, str]:
 
 def _listed_folders(text: str, folder: str, files: Files) -> Iterator[str]:
     for line in filter(None, map(str.strip, text.splitlines())):
-        if not line.startswith(("#", "import ")) and (found := _seen_from(folder, line, files)):
+        if not line.startswith(("#", "import ")) and (found := seen_from(folder, line, files)):
             yield found
 
 
-def _seen_from(folder: str, written: str, files: Files) -> str | None:
+def seen_from(folder: str, written: str, files: Files) -> str | None:
     """A path that a file in the folder names. Seen from elsewhere, its drive is a folder above."""
     path = PureWindowsPath(written)
     if os.name == "nt" or not path.anchor:

@@ -29,6 +29,6 @@ rm -f "$windows_site"/opdoctor*
 ln -s "$PWD/opdoctor" "$PWD"/.venv/lib/python*/site-packages/opdoctor-*.dist-info "$windows_site"
 ln -s "$PWD/checks" "$windows_site/opdoctor_checks"
 ln -s "$PWD/fixtures" "$windows_site/opdoctor_gallery"
-[ -e .envs/wine/system.reg ] || scripts/wine python -c pass > /dev/null 2>&1
+[ -e .envs/wine/system.reg ] || scripts/wine winecfg -v win10 > /dev/null 2>&1
 [ -z "${LONG:-}" ] || [ -e .envs/powershell/bin/pwsh ] ||
   micromamba create --yes --quiet --prefix "$PWD/.envs/powershell" --channel conda-forge powershell >&2
