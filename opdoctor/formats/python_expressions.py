@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import os
+import re
 from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
@@ -17,9 +18,11 @@ from .python_values import (
     Doubt,
     Foreign,
     Function,
+    Idioms,
     Method,
     Namespace,
     Scope,
+    Wrapped,
     either,
     text_of,
     truth_of,
@@ -35,8 +38,9 @@ _CALLED_BY_FRAMEWORKS = ("__call__", "construct", "forward", "call")
 class Expressions:
     """The walk through statements completes this with `run_function`."""
 
-    def __init__(self, path: str, folder: str) -> None:
+    def __init__(self, path: str, folder: str, idioms: Idioms) -> None:
         self.state = State(path, folder)
+        self._idioms = idioms
         self.functions: list[Function] = []
         self._steps = 0
         self._environ: dict[str, Any] = {}
@@ -73,7 +77,7 @@ class Expressions:
                 names = [text_of(self.value(key, scope)) if key else HOLE for key in keys]
                 return dict(zip(names, [self.value(each, scope) for each in values], strict=True))
             case ast.BinOp(left=left, op=operation, right=right):
-                return library.combine(self.value(left, scope), operation, self.value(right, scope))
+                return self.combine(self.value(left, scope), operation, self.value(right, scope))
             case ast.Compare(left=left, ops=[comparison], comparators=[right]):
                 ours, theirs = self.value(left, scope), self.value(right, scope)
                 return library.compare(ours, comparison, theirs)
@@ -103,7 +107,20 @@ class Expressions:
             if isinstance(part, ast.expr):
                 self.value(part, scope)
 
+    def combine(self, left: Any, operation: ast.operator, right: Any) -> Any:
+        result = library.combine(left, operation, right)
+        made = tuple(each for each in (left, right) if isinstance(each, Foreign) and each.origin)
+        if result is UNKNOWN and made:
+            return Foreign("?", self.state.record("operation", "?", arguments=made))
+        return result
+
     def attribute(self, owner: Any, name: str) -> Any:
+        is_object = isinstance(owner, Namespace) and owner.kind == "object"
+        is_inherited = isinstance(owner, Wrapped) or (is_object and name not in owner.names)
+        if is_inherited and re.fullmatch(self._idioms.chains, name):
+            return Method(owner, name)
+        if isinstance(owner, Wrapped):
+            return UNKNOWN
         if isinstance(owner, Namespace):
             found = owner.names.get(name, UNKNOWN)
             if isinstance(found, Function) and _takes_its_owner(found, owner):
@@ -165,6 +182,11 @@ class Expressions:
                 return self.run_function(callee, given, named)
             case Method(owner=owner, function=Function() as function):
                 return self.run_function(function, [owner, *given], named)
+            case Method(owner=Namespace() | Wrapped() as owner):
+                return owner
+            case Wrapped(inner=inner, by=wrapper):
+                with self.state.under(wrapper), self.state.doubting("later"):
+                    return self.call(inner, given, named)
             case Method(owner=PurePath() as path, function=str(name)):
                 return self._foreign_call(Foreign(f"pathlib.Path.{name}"), [path, *given], named)
             case Method(owner=owner, function=str(name)):
@@ -218,7 +240,15 @@ class Expressions:
             )
         elif name.endswith(".get_path_to_datafile"):  # TensorFlow's: beside the calling file.
             return os.path.join(os.path.dirname(os.path.abspath(self.state.path)), text_of(first))
-        return Foreign("?" if callee.is_unknown else f"{name}()", event)
+        result = Foreign("?" if callee.is_unknown else f"{name}()", event)
+        if given and re.fullmatch(self._idioms.wraps, name):
+            return Wrapped(first, result)
+        if given and re.fullmatch(self._idioms.runs, name):
+            items, by_name = event.argument(1, "args"), event.argument(2, "kwargs") or {}
+            is_known = isinstance(items, list) and isinstance(by_name, dict) and HOLE not in by_name
+            arguments = (items, by_name) if is_known else ([], {"*": UNKNOWN})
+            self.call(Wrapped(first, result), *arguments)
+        return result
 
     def _set_variable(self, key: Any, value: Any) -> None:
         self.state.record("setting", text_of(key), arguments=(value,))

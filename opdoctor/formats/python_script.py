@@ -18,7 +18,6 @@ from functools import lru_cache, reduce
 from typing import Any, Literal
 
 from .python_expressions import Expressions, declare_outer
-from .python_library import combine
 from .python_syntax import parse_source
 from .python_values import (
     UNKNOWN,
@@ -26,6 +25,7 @@ from .python_values import (
     Event,
     Foreign,
     Function,
+    Idioms,
     Namespace,
     Scope,
     either,
@@ -52,9 +52,11 @@ class ScriptError(ValueError):
         self.cause, self.line, self.reason = cause, line, reason
 
 
-def read_events(path: str, folder: str, never_local: Collection[str] = ()) -> list[Event]:
+def read_events(
+    path: str, folder: str, never_local: Collection[str] = (), idioms: Idioms | None = None
+) -> list[Event]:
     """As if started in `folder`. The modules `never_local` are not followed, wherever they are."""
-    walk = _Walk(path, folder, never_local)
+    walk = _Walk(path, folder, never_local, idioms or Idioms())
     try:
         walk.run_module(path, "__main__")
         walk.run_uncalled()
@@ -87,8 +89,10 @@ def _parse(path: str) -> ast.Module:
 
 
 class _Walk(Expressions):
-    def __init__(self, path: str, folder: str, never_local: Collection[str]) -> None:
-        super().__init__(path, folder)
+    def __init__(
+        self, path: str, folder: str, never_local: Collection[str], idioms: Idioms
+    ) -> None:
+        super().__init__(path, folder, idioms)
         self._root = os.path.dirname(path)
         self._never_local = {*never_local, *sys.stdlib_module_names}
         self._modules: dict[str, Namespace] = {}
@@ -137,7 +141,7 @@ class _Walk(Expressions):
         scope = function.scope.new_child(names | dict(zip(positional, given, strict=False)))
         results: list[Any] = []
         self._running.append((function, results))
-        with self.state.inside(function.path):
+        with self.state.inside(function.path), self.state.under(*function.decorators):
             if isinstance(node, ast.Lambda):
                 results.append(self.value(node.body, scope))
             else:
@@ -179,14 +183,15 @@ class _Walk(Expressions):
             case ast.AnnAssign(target=target, value=ast.expr() as expression):
                 self.assign(target, self.value(expression, scope), scope)
             case ast.AugAssign(target=target, op=operation, value=expression):
-                value = combine(self.value(target, scope), operation, self.value(expression, scope))
-                self.assign(target, value, scope)
+                ours, theirs = self.value(target, scope), self.value(expression, scope)
+                self.assign(target, self.combine(ours, operation, theirs), scope)
             case ast.Import() | ast.ImportFrom():
                 self._import(node, scope)
             case ast.FunctionDef() | ast.AsyncFunctionDef():
-                for decorator in node.decorator_list:
-                    self.value(decorator, scope)
-                self.state.bind(scope.maps[0], node.name, self.define(node, scope))
+                decorators = tuple(self.value(each, scope) for each in node.decorator_list)
+                function = self.define(node, scope)
+                function.decorators = decorators
+                self.state.bind(scope.maps[0], node.name, function)
             case ast.ClassDef():
                 self._class(node, scope)
             case ast.Global(names=names) | ast.Nonlocal(names=names):
@@ -278,6 +283,7 @@ class _Walk(Expressions):
             for item in node.items:
                 manager = self.value(item.context_expr, scope)
                 call = manager.origin if isinstance(manager, Foreign) else None
+                stack.enter_context(self.state.under(manager))
                 if call and _SWALLOWS.search(call.name):
                     stack.enter_context(self.state.doubting("silenced"))
                 if item.optional_vars:

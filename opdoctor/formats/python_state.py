@@ -6,7 +6,7 @@ from collections.abc import Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from .python_values import Doubt, Event, EventKind, either
+from .python_values import UNKNOWN, Doubt, Event, EventKind, Foreign, either
 
 _UNBOUND = object()
 
@@ -28,6 +28,7 @@ class State:
         self.folder = folder
         self.may_have_ended = False
         self._doubts: frozenset[Doubt] = frozenset()
+        self._within: tuple[Foreign, ...] = ()
         self._replaced: list[Binding] = []
 
     @property
@@ -36,8 +37,8 @@ class State:
 
     def record(self, kind: EventKind, name: str, **details: Any) -> Event:
         with self.doubting("later" if self.may_have_ended else None):
-            place = self.path, self.line, self.folder
-            self.events.append(Event(kind, name, *place, self._doubts, len(self.events), **details))
+            place = self.path, self.line, self.folder, self._doubts, len(self.events)
+            self.events.append(Event(kind, name, *place, within=self._within, **details))
         return self.events[-1]
 
     def bind(self, names: MutableMapping[str, Any], name: str, value: Any) -> None:
@@ -52,6 +53,15 @@ class State:
             yield
         finally:
             self._doubts = before
+
+    @contextmanager
+    def under(self, *wrappers: Any) -> Iterator[None]:
+        before = self._within
+        self._within += tuple(each if isinstance(each, Foreign) else UNKNOWN for each in wrappers)
+        try:
+            yield
+        finally:
+            self._within = before
 
     @contextmanager
     def inside(self, path: str) -> Iterator[None]:

@@ -13,8 +13,8 @@ HOLE = "\0"
 """Stands in a string for a part that is not known."""
 
 Scope = ChainMap[str, Any]
-EventKind = Literal["import", "attribute", "assignment", "call", "setting", "reading"]
-"""The last two are of environment variables."""
+EventKind = Literal["import", "attribute", "assignment", "call", "operation", "setting", "reading"]
+"""An operation is arithmetic on the result of a call. The last two are of environment variables."""
 Doubt = Literal["branch", "dead", "caught", "silenced", "uncalled", "later"]
 """Why an event may not happen, or may fail without harm.
 
@@ -39,6 +39,8 @@ class Event:
     """Has the key `*` if further arguments are unpacked into the call."""
     origin: Event | None = None
     """The call that made the object on which this happens."""
+    within: tuple[Foreign, ...] = ()
+    """The context managers, decorators and wrappers around it, the outermost first."""
 
     @property
     def is_certain(self) -> bool:
@@ -81,6 +83,7 @@ class Function:
     scope: Scope
     path: str
     defaults: dict[str, Any]
+    decorators: tuple[Any, ...] = ()
 
 
 @dataclass(eq=False)
@@ -96,6 +99,24 @@ class Method:
     owner: Any
     function: Function | str
     """A name, for a method of a string, path, list or dictionary."""
+
+
+class Wrapped(NamedTuple):
+    """What a framework made of a function or a layer, and calls in its place."""
+
+    inner: Any
+    by: Foreign
+
+
+class Idioms(NamedTuple):
+    """Patterns for the calls through which frameworks run the script's own code."""
+
+    wraps: str = "(?!)"
+    """Its result calls its first argument."""
+    runs: str = "(?!)"
+    """It calls its first argument with the items of the second."""
+    chains: str = "(?!)"
+    """An inherited method that returns its object."""
 
 
 def text_of(value: Any) -> str:

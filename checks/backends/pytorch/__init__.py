@@ -10,7 +10,8 @@ from .backend import BACKEND  # noqa: E402
 
 def _checks() -> list[Check]:
     from .import_order import check_import_order
-    from .matching import check_kernels, check_model_files, check_models
+    from .kernels import check_kernels
+    from .matching import check_model_files, check_models
     from .registration import check_registration
 
     return [

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import re
+import sys
+from contextlib import suppress
 from importlib import import_module, util
 from typing import TYPE_CHECKING, Any
 
@@ -25,13 +27,20 @@ class _Tables:
     def describe(self, name: str) -> dict[str, Any]:
         dump = self._core._dispatch_dump(name) if "::" in name else ""
         schema = re.search(r"(?m)^schema: (.*)", dump)
-        keys = re.findall(r"(?m)^([A-Z]\w*)(?:\[alias\])?( \(inactive\))?: ", dump)
-        return {
+        lines = re.findall(r"(?m)^([A-Z]\w*)(?:\[alias\])?( \(inactive\))?: (.*)", dump)
+        active = {key: rest.rpartition("[")[2] for key, inactive, rest in lines if not inactive}
+        facts = {
             "schema": schema.group(1) if schema else name,
             "in_dispatcher": bool(dump),
-            "keys": [key for key, inactive in keys if not inactive],
-            "overridden": [key for key, inactive in keys if inactive],
+            "keys": [key for key, how in active.items() if "fallthrough" not in how],
+            "overridden": [key for key, inactive, _ in lines if inactive],
+            "fallthroughs": [key for key, how in active.items() if "fallthrough" in how],
+            "boxed": [key for key, how in active.items() if "unboxed" not in how],
         }
+        with suppress(AttributeError, ImportError, RuntimeError):  # No schema, or an old release.
+            facts.update(_signature(name))
+            facts.update(_python_side(name))
+        return facts
 
     def _read(self) -> set[str]:
         core = self._core
@@ -43,6 +52,46 @@ class _Tables:
             owner = str(method.arguments[0].type) if method.arguments else ""
             names.update(re.findall(r"^__torch__\.torch\.classes\.(\w+\.\w+)$", owner))
         return names
+
+
+def find_op(name: str) -> Any:
+    space, _, rest = name.partition("::")
+    packet, _, overload = rest.partition(".")
+    return getattr(getattr(getattr(sys.modules["torch"].ops, space), packet), overload or "default")
+
+
+def _signature(name: str) -> dict[str, Any]:
+    op = find_op(name)
+    schema, tags = op._schema, {str(tag).rpartition(".")[2] for tag in op.tags}
+    return {
+        "parameters": [
+            [each.name, str(each.type), each.N, each.kwarg_only, each.has_default_value()]
+            for each in schema.arguments
+        ],
+        "returns_alias": any(each.alias_info for each in schema.returns)
+        and not tags & {"inplace", "out"},
+    }
+
+
+def _python_side(name: str) -> dict[str, Any]:
+    """What PyTorch keeps beside the dispatcher's table."""
+    op, modules = find_op(name), sys.modules
+    stub = modules["torch"]._C._dispatch_pystub(op._schema.name, op._schema.overload_name)
+    helpers = import_module("torch._library.utils")
+    made = getattr(modules.get("torch._library.custom_ops"), "OPDEFS", {}).get(name)
+    decomposed = getattr(modules.get("torch._decomp"), "global_decomposition_table", {})
+    # `custom_op` always registers these two keys, with kernels that raise until it is told more.
+    hooks = {"Meta": made._abstract_fn, "Autograd": made._backward_fn} if made else {}
+    return {
+        "python_module": stub[0] if stub else "",
+        "placeholders": [key for key, hook in hooks.items() if hook is None],
+        "needs_fake": not (
+            helpers.can_generate_trivial_fake_impl(op)
+            or op.py_kernels
+            or op.python_key_table
+            or any(op in table for table in decomposed.values())
+        ),
+    }
 
 
 def _import_file(path: str) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 from opdoctor.diagnosis.case import Case
-from opdoctor.diagnosis.findings import Doubt, Finding, Fix, Outcome, Passed, Scope, Skip
+from opdoctor.diagnosis.findings import Doubt, Outcome, Passed, Scope, Skip
 from opdoctor.formats.onnx_model import Node
 
 from ...stages.load.attempts import plugins_of
@@ -13,15 +13,13 @@ from ...stages.model.findings import model_finding
 from ...stages.model.matcher import match_ops, unlisted
 from ...stages.model.required_ops import RequiredOp
 from ...stages.model.unresolved import Registered
-from ...stages.registration.kernels import no_cpu_kernel, no_kernel
-from ...stages.registration.listing import is_part_of_runtime
 from ...stages.registration.matching import FrameworkOps, damaged_model, onnx_models_not_matched
 from . import say
 from .archives import MOST_CODE_BYTES, Calls, TooLargeError
 from .backend import BACKEND
-from .registration import is_python_side_known, misspelt_impl
+from .registration import is_python_side_known
 from .required_ops import calls_of, is_own_namespace, namespace_of, required_ops_of
-from .tables import Op, Tables, tables_of, without_overload
+from .tables import tables_of, without_overload
 
 
 def check_model_files(case: Case) -> Iterator[Outcome]:
@@ -88,42 +86,7 @@ def check_models(case: Case) -> Iterator[Outcome]:
         yield Doubt(absent, say("may-be-python-op"), "error", "likely")
 
 
-def check_kernels(case: Case) -> Iterator[Finding]:
-    tables = tables_of(case)
-    if tables is None or not tables.is_complete:
-        return
-    required_ops = {each.label: each for each in required_ops_of(case)}
-    for op in (op for op in tables.ops if op.has_schema and not op.runs_on_cpu):
-        required = required_ops.get(op.name) or required_ops.get(without_overload(op.name))
-        if required and any(other.runs_on_cpu for other in tables.overloads(required.label)):
-            required = None
-        is_users = op.library and not is_part_of_runtime(case, op.library)
-        if (is_users or required) and (finding := _cannot_run(case, tables, op, required)):
-            yield finding
-
-
 def _split(required: RequiredOp) -> Node:
     space = namespace_of(required.label)
     name = required.label.removeprefix(space).lstrip(":.")
     return required.node._replace(domain=space, op_type=name.partition(".")[0])
-
-
-def _cannot_run(case: Case, tables: Tables, op: Op, required: RequiredOp | None) -> Finding | None:
-    if op.devices:
-        fix = say("fix-cpu-kernel")
-        finding = no_cpu_kernel(case, BACKEND, op.name, op.library, required, op.devices, fix)
-        return finding.with_evidence(say("keys", keys=op.keys)) if finding else None
-    impl = misspelt_impl(op, tables)
-    if impl is None:
-        return no_kernel(op.name, op.library, required, say("fix-no-kernel", op=op.name))
-    if required is None:
-        return None
-    message, fix = (
-        say("impl-misspelt", op=op.name, impl=impl.name),
-        say("fix-impl-name", op=op.name),
-    )
-    evidence = (required.origin, say("no-kernel-error", op=op.name))
-    path = op.library.path if op.library else required.path
-    return Finding(
-        "op-name-mismatch", "run", message, Fix(fix), op.name, path, evidence, confidence="likely"
-    )

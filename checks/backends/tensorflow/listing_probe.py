@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from collections import Counter
 from importlib import import_module
@@ -18,16 +19,50 @@ class _Tables:
         self._op_list = import_module("tensorflow.core.framework.op_def_pb2").OpList
         self._kernel_def = import_module("tensorflow.core.framework.kernel_def_pb2").KernelDef
         self.types = import_module("tensorflow.core.framework.types_pb2").DataType
+        self._gradients = import_module("tensorflow.python.framework.ops")._gradient_registry
         self.ops, self.kernels = self._read()
 
-    def changes(self) -> dict[str, Any]:
-        """The new ops and kernels, and the older kernels of the ops that got new ones."""
+    def changes(self, module: Any = None) -> dict[str, Any]:
+        """The new ops and kernels, and the older kernels of the ops that got new ones.
+
+        `module` has the new ops' Python functions.
+        """
         old_ops, old_kernels = self.ops, self.kernels
         self.ops, self.kernels = self._read()
         added = [self._kernel(raw) for raw in (self.kernels - old_kernels).elements()]
         older = self._kernels_of({kernel["op"] for kernel in added}, old_kernels)
         ops = {name: self._signature(op) for name, op in self.ops.items() if name not in old_ops}
-        return {"ops": ops, "kernels": added, "older_kernels": older}
+        defined = {name: self._definition(self.ops[name], module) for name in ops}
+        return {"ops": ops, "definitions": defined, "kernels": added, "older_kernels": older}
+
+    def _definition(self, op: Any, module: Any) -> dict[str, Any]:
+        def arguments(definitions: Any) -> list[Any]:
+            return [
+                [
+                    each.name,
+                    each.type,
+                    each.type_attr,
+                    bool(each.number_attr or each.type_list_attr),
+                ]
+                for each in definitions
+            ]
+
+        function = getattr(module, op.name, None)
+        parameters = inspect.signature(function).parameters.values() if function else ()
+        return {
+            "inputs": arguments(op.input_arg),
+            "outputs": arguments(op.output_arg),
+            "attrs": {
+                each.name: [
+                    each.type,
+                    [*each.allowed_values.list.type],
+                    each.HasField("default_value"),
+                ]
+                for each in op.attr
+            },
+            "parameters": [[each.name, each.default is not each.empty] for each in parameters],
+            "has_gradient": op.name in self._gradients.list(),
+        }
 
     def _kernels_of(self, ops: set[str], kernels: Counter[bytes]) -> list[dict[str, Any]]:
         names = [name.encode() for name in ops]
@@ -44,8 +79,12 @@ class _Tables:
         return {
             "op": kernel.op,
             "device": kernel.device_type,
-            "types": {each.name: list(each.allowed_values.list.type) for each in kernel.constraint},
-            "rank": [kernel.label, getattr(kernel, "priority", 0)],
+            "constraints": [
+                [each.name, [*each.allowed_values.list.type]] for each in kernel.constraint
+            ],
+            "host_memory": list(kernel.host_memory_arg),
+            "label": kernel.label,
+            "priority": getattr(kernel, "priority", 0),
         }
 
     def _type_of(self, argument: Any) -> Any:
@@ -80,12 +119,17 @@ def main(probe: Probe) -> None:
     probe.prepare_host()
     with probe.step("host") as result:
         result.update(tables.changes() if request.get("host_adds_ops") else {})
+    modules = {}
+
+    def load(path: str) -> None:
+        modules[path] = tf.load_op_library(path)
+
     for path in request["plugins"]:
-        library = probe.load_plugin(path, tf.load_op_library)
+        library = probe.load_plugin(path, load)
         if hasattr(library, "TF_InitKernel") and not hasattr(library, "SE_InitPlugin"):
             with probe.step("init", "TF_InitKernel", plugin=True):
                 library["TF_InitKernel"]()
         with probe.step("register", path) as result:
-            result.update(tables.changes())
+            result.update(tables.changes(modules[path]))
     if "compute" in request:
         _control(probe, tf, request["compute"])

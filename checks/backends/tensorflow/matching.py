@@ -6,23 +6,21 @@ import re
 from collections.abc import Iterable, Iterator
 
 from opdoctor.diagnosis.case import Case, fact
-from opdoctor.diagnosis.findings import Contingent, Doubt, Finding, Fix, Outcome, Scope, Skip
+from opdoctor.diagnosis.findings import Doubt, Finding, Outcome, Scope, Skip
 from opdoctor.diagnosis.inputs import Artifact
 from opdoctor.formats.files import MalformedError
-from opdoctor.text import some
 
 from ...knowledge.versions import numbers
 from ...stages.model.findings import model_finding
 from ...stages.model.matcher import match_ops
 from ...stages.model.required_ops import RequiredOp, node_of
 from ...stages.model.unresolved import Registered
-from ...stages.registration.kernels import no_cpu_kernel, no_kernel
 from ...stages.registration.matching import FrameworkOps, damaged_model, onnx_models_not_matched
 from . import say
 from .backend import BACKEND
 from .graphs import Graph, GraphNode, graph_file, read_graph
 from .installation import has_wrapper
-from .tables import Kernel, Tables, tables_of
+from .tables import tables_of
 
 
 def check_model_files(case: Case) -> Iterator[Finding]:
@@ -67,40 +65,6 @@ def check_models(case: Case) -> Iterator[Outcome]:
         yield Skip("runtime-not-found", "model", say("built-ins-unknown"))
 
 
-def check_kernels(case: Case) -> Iterator[Outcome]:
-    """Of custom ops only: hundreds of built-in ones have no CPU kernel, and need none."""
-    tables = tables_of(case)
-    if tables is None or not tables.is_complete:
-        return
-    by_name = {required.label: required for required in required_ops_of(case)}
-    for op in sorted(tables.signatures):
-        library, required, kernels = tables.owners.get(op), by_name.get(op), tables.kernels_of(op)
-        devices = sorted({kernel.device for kernel in kernels})
-        if library is None and required is None:
-            continue
-        if not kernels:
-            misspelt = Scope(rules=["op-name-mismatch"], names=[op])
-            yield Contingent(
-                [misspelt], [no_kernel(op, library, required, say("fix-no-kernel", op=op))]
-            )
-        elif "CPU" in devices:
-            yield from _types_without_kernel(case, tables, op, kernels)
-        else:
-            is_misspelt = all(
-                each.upper() in ("CPU", "GPU") and not each.isupper() for each in devices
-            )
-            fix = say(
-                "fix-device-name" if is_misspelt else "fix-cpu-kernel",
-                wrong=devices[0],
-                right=devices[0].upper(),
-            )
-            if finding := no_cpu_kernel(
-                case, BACKEND, op, library, required, devices, fix, is_misspelt
-            ):
-                listed = some(sorted(map(tables.describe, kernels)))
-                yield finding.with_evidence(say("kernels", kernels=listed))
-
-
 def looks_built_in(case: Case, op: str) -> bool | None:
     """None without the package, whose wrappers show it."""
     runtime = case.runtime(BACKEND)
@@ -110,7 +74,7 @@ def looks_built_in(case: Case, op: str) -> bool | None:
 
 
 def _doubts(case: Case, installed: str) -> Iterator[Doubt]:
-    for artifact, graph in _graphs(case):
+    for artifact, graph in graphs_of(case):
         missing = Scope([artifact.path], stages=["registration", "model"])
         used = {node.op for node in graph.nodes if node.function not in graph.unused}
         unused = missing._replace(names={node.op for node in graph.nodes} - used)
@@ -134,7 +98,7 @@ def _graph(case: Case, artifact: Artifact) -> Graph | MalformedError:
         return error
 
 
-def _graphs(case: Case) -> Iterator[tuple[Artifact, Graph]]:
+def graphs_of(case: Case) -> Iterator[tuple[Artifact, Graph]]:
     for artifact in case.artifacts_of(BACKEND):
         if isinstance(graph := _graph(case, artifact), Graph):
             yield artifact, graph
@@ -143,49 +107,23 @@ def _graphs(case: Case) -> Iterator[tuple[Artifact, Graph]]:
 @fact
 def required_ops_of(case: Case) -> list[RequiredOp]:
     required_ops = []
-    for artifact, graph in _graphs(case):
+    for artifact, graph in graphs_of(case):
         by_op: dict[str, list[GraphNode]] = {}
         for node in graph.nodes:
             by_op.setdefault(node.op, []).append(node)
-        required_ops += [_required(artifact, nodes) for nodes in by_op.values()]
+        required_ops += [required_by(artifact, nodes) for nodes in by_op.values()]
     tables = tables_of(case)
     added = (*(kernel.op for kernel in tables.kernels), *tables.signatures) if tables else ()
-    by_function = {_function_name(op): op for op in added}
+    by_function = {function_name(op): op for op in added}
     expected = (by_function.get(name, name) for name in case.options.expected_ops)
     return required_ops + [RequiredOp([node_of(name)], None) for name in expected]
 
 
-def _required(artifact: Artifact, nodes: list[GraphNode]) -> RequiredOp:
+def required_by(artifact: Artifact, nodes: list[GraphNode]) -> RequiredOp:
     places = [node_of(each.op, each.name, (each.function,) * bool(each.function)) for each in nodes]
     return RequiredOp(places, None, file=artifact.path)
 
 
-def _function_name(op: str) -> str:
+def function_name(op: str) -> str:
     """Of its Python wrapper: `PassThrough` is `pass_through`, and `My>Op2D` is `my_op2d`."""
     return re.sub(r">|(?<=[a-z])(?=[A-Z])|(?<=[A-Z\d])(?=[A-Z][a-z])", "_", op).lower()
-
-
-def _types_without_kernel(
-    case: Case, tables: Tables, op: str, kernels: list[Kernel]
-) -> Iterator[Finding]:
-    runtime, constrained = case.runtime(BACKEND), {name for each in kernels for name in each.types}
-    usable = [
-        each for each in kernels if each.device != "GPU" or not (runtime and runtime.cpu_only)
-    ]
-    for artifact, graph in _graphs(case):
-        nodes = (node for node in graph.nodes if node.op == op)
-        if unserved := [each for each in nodes if not any(k.accepts(each.types) for k in usable)]:
-            types = [(name, number) for name, number in unserved[0].types if name in constrained]
-            wanted = [f"{name}={tables.type_name(number)}" for name, number in types]
-            yield Finding(
-                "no-kernel-for-device",
-                "run",
-                say("no-kernel-for-types", op=op, types=wanted),
-                Fix(say("fix-kernel-types", op=op, types=wanted)),
-                op,
-                artifact.path,
-                (
-                    _required(artifact, unserved).origin,
-                    say("kernels", kernels=some(sorted(map(tables.describe, kernels)))),
-                ),
-            )

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from opdoctor.diagnosis.backend import Backend
 from opdoctor.diagnosis.registry import backends
+from opdoctor.formats.python_values import Idioms
 from opdoctor.text import Catalogue, Text, read_toml
 
 KNOWN = Catalogue(__file__, "interfaces.toml")
@@ -32,6 +33,7 @@ class Interface(NamedTuple):
     ops_on_result: bool = False
     makes_op: str = _NOTHING
     brings_ops: str = _NOTHING
+    idioms: Mapping[str, str] = {}
     finds_ops_by: Sequence[str] = ()
     dlopen_registers: bool = False
     searches: bool = False
@@ -64,6 +66,11 @@ class Interface(NamedTuple):
 def interfaces() -> dict[str, Interface]:
     paths = sorted(Path(__file__).parents[2].glob("backends/*/script_interface.toml"))
     return {path.parent.name: Interface(path.parent.name, **read_toml(path)) for path in paths}
+
+
+def idioms() -> Idioms:
+    tables = [each.idioms for each in interfaces().values()]
+    return Idioms(*("|".join(each.get(key, _NOTHING) for each in tables) for key in Idioms._fields))
 
 
 def is_one_of(kind: str, name: str) -> bool:

@@ -15,7 +15,7 @@ from opdoctor.formats.python_script import ScriptError, read_events
 from opdoctor.formats.python_values import HOLE, Event, Foreign, text_of
 
 from .events import before, texts_in, values_in
-from .interfaces import KNOWN, Interface, interfaces, is_one_of
+from .interfaces import KNOWN, Interface, idioms, interfaces, is_one_of
 from .loads import Load, load_in
 
 
@@ -173,7 +173,7 @@ def _read(path: str) -> Script:
     readings = []
     for folder in dict.fromkeys((os.getcwd(), os.path.dirname(os.path.abspath(path)))):
         try:
-            readings.append(Script(path, read_events(path, folder, never_local)))
+            readings.append(Script(path, read_events(path, folder, never_local, idioms())))
         except ScriptError as error:
             return Script(path, [], error)
         if all(load.exists for load in readings[-1].loads):

@@ -23,6 +23,22 @@ def no_kernel(op: str, library: Library | None, required: RequiredOp | None, fix
     return _finding(op, library, required, say("no-kernel", op=op), fix, [evidence], weight)
 
 
+def never_works(
+    case: Case,
+    op: str,
+    library: Library | None,
+    required: RequiredOp | None,
+    message: Text,
+    fix: Text,
+    *evidence: Text,
+) -> Finding:
+    """No call can succeed. A package still works for those who never make one."""
+    is_needed = required or (library and not case.package_of(library))
+    lines = [*evidence, *([required.origin] if required else [])]
+    severity: Severity = "error" if is_needed else "warning"
+    return _finding(op, library, required, message, fix, lines, (severity, "confirmed"))
+
+
 def no_cpu_kernel(
     case: Case,
     backend: Backend,
