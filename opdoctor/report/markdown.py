@@ -23,6 +23,7 @@ from .wording import (
     excuses,
     holds_on,
     hosts,
+    is_planned,
     own_commands,
     package_title,
     phrase,
@@ -141,13 +142,12 @@ class Post:
         fix, label = finding.fix, say("fix-verified" if finding.fix.verified else "fix")
         place = [say("verbatim", text=finding.path)] if finding.path else []
         commands, advice = own_commands(finding, plan), say("labelled", label=label, text=fix.text)
-        is_planned = plan is not None and finding in plan.covers
-        if is_planned:
+        if planned := is_planned(finding, plan):
             advice = phrase("other-commands")
         self._fold(
-            phrase("post-evidence-alone") if is_planned else say("post-evidence"),
+            phrase("post-evidence-alone") if planned else say("post-evidence"),
             self._list([*place, *finding.evidence]),
-            self._inline(advice) if commands or not is_planned else "",
+            self._inline(advice) if commands or not planned else "",
             self._code("\n".join(commands), plan.shell if plan else "sh") if commands else "",
         )
 

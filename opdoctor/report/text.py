@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -18,6 +19,7 @@ from .wording import (
     excuses,
     holds_on,
     hosts,
+    is_planned,
     own_commands,
     phrase,
     plan_label,
@@ -35,6 +37,7 @@ SCREEN = 20
 """The rows that a report of one fault may take, commands aside."""
 
 _ALL = sys.maxsize
+_ALIKE_IN_FULL = 5
 _PACKAGES_ON_SCREEN = 7
 _SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 _VERDICT_STYLES = {"fail": "bold red", "incomplete": "bold yellow", "pass": "bold green"}
@@ -111,7 +114,7 @@ def section_lines(sections: Sequence[Section], lang: str) -> Iterator[Line]:
 
 
 def _faults(report: Report) -> list[Finding]:
-    """What is shown with its evidence and its fix, however long the report gets."""
+    """What is shown however long the report gets."""
     findings, planned = report.findings, set(report.plan.covers if report.plan else ())
     failing = [each for each in findings if report.fails_for(each)]
     warnings = [each for each in findings if each.severity == "warning"]
@@ -230,8 +233,15 @@ class _Page:
         faults = _faults(report) if self._is_brief else report.findings
         # With one fault, its fix and the plan are one block.
         is_one_block = bool(plan and len(faults) == 1 and list(plan.covers) == faults)
-        blocks = [list(self._fault(each, is_one_block)) for each in faults]
-        blocks.append([*self._lesser(faults), *self._skips()])
+        seen, blocks, repeats = Counter[str](), list[list[Line]](), list[Line]()
+        for each in faults:
+            seen[each.id] += 1
+            if self._is_brief and seen[each.id] > _ALIKE_IN_FULL:
+                repeats.append(self._writer.headline(each, 2.5))
+                self._writer.has_cut = True
+            else:
+                blocks.append(list(self._fault(each, is_one_block)))
+        blocks += [repeats, [*self._lesser(faults), *self._skips(bool(faults))]]
         context = [*self._context(listing), *self._remarks()]
         if not self._is_brief and report.details:
             blocks.append([*context, *detail_lines(report.details, self._lang)])
@@ -249,7 +259,7 @@ class _Page:
         writer, plan = self._writer, self._report.plan
         yield from writer.cause(finding)
         yield from writer.evidence(finding)
-        if not (plan and finding in plan.covers):
+        if not (plan and is_planned(finding, plan)):
             yield from writer.fix(finding, plan)
             return
         if is_one_block:
@@ -272,8 +282,12 @@ class _Page:
         self._writer.has_cut |= bool(others)
         return (self._writer.headline(each, 1.3) for each in named[: self._room.lesser])
 
-    def _skips(self) -> Iterator[Line]:
-        skips = [each for each in shown_skips(self._report) if each.undecided or not self._is_brief]
+    def _skips(self, has_faults: bool) -> Iterator[Line]:
+        skips = [
+            each
+            for each in shown_skips(self._report)
+            if each.undecided or not self._is_brief or (_is_next_step(each) and not has_faults)
+        ]
         # Several libraries may be undecided for one reason, and each kind is shown before a repeat.
         kinds = {each.id: each for each in reversed(skips)}
         # After an error, most of it is a consequence.
@@ -314,6 +328,11 @@ class _Page:
         for each in hosts(report) if self._room.hosts else ():
             yield line(self._writer.sentence(each, 2, paths.from_here if paths else None), "dim")
         yield ladder(report, self._lang)
+
+
+def _is_next_step(skip: Skip) -> bool:
+    """It offers the command, or the flag, that would examine more."""
+    return not {"command", "flag"}.isdisjoint(skip.reason.parameters)
 
 
 def _command_lines(commands: Iterable[str]) -> Iterator[Line]:

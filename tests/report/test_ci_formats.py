@@ -204,7 +204,9 @@ def test_names_from_files_stay_text(sh, work):
         for form, text in out.items():
             assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]", text), form
             assert "[2J" in text, form
-        assert out["text"].count("\n") == twin["text"].count("\n")
+        # A long name is cut, and a line says so.
+        texts = (each["text"].replace("Shortened; -v shows all.\n", "") for each in (out, twin))
+        assert len({each.count("\n") for each in texts}) == 1
         for read in (
             lambda each: [token.type for token in markdown_tokens(each["markdown"])],
             lambda each: [element.tag for element in ElementTree.fromstring(each["junit"]).iter()],

@@ -185,3 +185,11 @@ def test_work_that_has_no_row_of_its_own_still_shows_progress(work):
     slow.chmod(0o755)
     shown = on_terminal("env", "--python", str(slow))
     assert re.search("[⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏]", shown)
+
+
+def test_many_faults_of_one_rule_are_all_named_and_no_fix_is_lost():
+    report = report_on(*(fault(name, (words(f"proof of {name}"),)) for name in "abcdefg"))
+    report = replace(report, plan=Plan(words("Mend a."), covers=tuple(report.findings)))
+    text, whole = report.to_text(), report.to_text(verbose=True)
+    assert (text.count("is broken"), text.count("proof of"), text.count("Mend")) == (7, 5, 5)
+    assert (whole.count("proof of"), whole.count("Mend")) == (7, 7)

@@ -148,7 +148,7 @@ def test_a_bare_library_is_dated_and_its_author_rebuilds(installed):
     assert finding["message"] == "libop.so binds on torch 2.1 to 2.2; this is 2.7.1"
     assert (finding["confidence"], finding["fix"]["commands"]) == ("confirmed", [])
     assert finding["fix"]["text"].startswith("Rebuild")
-    shown = opdoctor("check", "build/libop.so", "--target", "none").stdout
+    shown = opdoctor("check", "build/libop.so", "--target", "none", "-v").stdout
     assert "framework: binds on torch 2.1 to 2.2" in shown
 
 
