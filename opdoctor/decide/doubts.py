@@ -25,6 +25,10 @@ def apply_doubts(state: Decided, doubts: Sequence[Doubt]) -> None:
             kept.append(lowered(finding, found.severity, found.confidence, found.why))
     state.findings = kept
     state.add(added)
+    settled = {path for each in doubts if each.settles for path in each.scope.paths or ()}
+    state.skipped = [
+        each for each in state.skipped if not (each.undecided and each.path in settled)
+    ]
 
 
 def _strength(doubt: Doubt) -> tuple[int, int]:

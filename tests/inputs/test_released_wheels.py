@@ -56,7 +56,7 @@ def test_a_build_for_each_toolkit_is_one_warning(sh):
         done""")
     (finding,) = report_of("check", "tree/acme")["findings"]
     assert finding["severity"] == "warning"
-    assert all(name in wording(finding) for name in ("libcuda9.so", "libnvToolsExt.so.8"))
+    assert "needs one of libnccl.so.8, libnccl.so.9" in finding["message"]
 
 
 def test_a_package_that_raises_the_error_again_needs_its_binary(sh, work):

@@ -9,7 +9,6 @@ say = Catalogue(__file__)
 def _checks() -> list[Check]:
     from .importing import check_imports
     from .numpy_abi import check_numpy
-    from .reinstalling import check_emptied
     from .requirements import check_requirements
     from .weighing import check_what_each_library_means
     from .wheels import check_wheels
@@ -17,7 +16,6 @@ def _checks() -> list[Check]:
     load = (
         check_numpy,
         check_imports,
-        check_emptied,
         check_requirements,
         check_what_each_library_means,
     )
@@ -28,9 +26,16 @@ def _advisers() -> list[Adviser]:
     from .reinstalling import advise_reinstalling
     from .requirements import advise_on_releases
     from .toolkits import advise_on_toolkit
+    from .wanted import advise_on_system_library
     from .weighing import advise_from_import
 
-    steps = (advise_from_import, advise_on_releases, advise_on_toolkit, advise_reinstalling)
+    steps = (
+        advise_from_import,
+        advise_on_releases,
+        advise_on_toolkit,
+        advise_reinstalling,
+        advise_on_system_library,
+    )
     return [Adviser("installation", step) for step in steps]
 
 

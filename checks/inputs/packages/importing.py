@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import re
-import signal
 from collections.abc import Iterator
 
-from opdoctor.diagnosis.case import Case
+from opdoctor.diagnosis.actions import Inquire
+from opdoctor.diagnosis.case import Case, fact
 from opdoctor.diagnosis.findings import Contingent, Finding, Fix, Outcome, Passed, Scope, Skip
 from opdoctor.diagnosis.inputs import Library
 from opdoctor.diagnosis.packages import Package, folders_of, package_at
 from opdoctor.probe.children import Run
-from opdoctor.text import Text, shell_line
+from opdoctor.text import Text
 
-from ...stages.load.attempts import can_run, import_run, run_listing
+from ...stages.load.attempts import can_run, has_started, import_run, run_listing
 from ...stages.load.failures import about_message, rule_for_message
 from . import say
 from .wheels import is_for_elsewhere, refusal_of
+
+_KILLED = -9
 
 
 def check_imports(case: Case) -> Iterator[Outcome]:
@@ -47,6 +49,7 @@ def packages_of(case: Case) -> list[Package]:
     return found
 
 
+@fact
 def import_of(case: Case, package: Package) -> Run | None:
     libraries = libraries_of(case, package)
     if refusal_of(case, package) or is_for_elsewhere(case, package):
@@ -58,8 +61,28 @@ def import_of(case: Case, package: Package) -> Run | None:
     )
 
 
+@fact
 def libraries_of(case: Case, package: Package) -> list[Library]:
     return [each for each in case.libraries if package.folder and package.holds(each.location)]
+
+
+@fact
+def loaded_by_import(case: Case, package: Package) -> set[Library]:
+    run = import_of(case, package)
+    seen = run.result("imported") if run else None
+    loaded = set(seen["loaded"] if seen else ())
+    return {each for each in libraries_of(case, package) if each.location in loaded}
+
+
+@fact
+def tried_by_import(case: Case, package: Package) -> set[Library]:
+    """Those that Python opened for it, or that it speaks of. A runtime opens some unseen."""
+    if (run := import_of(case, package)) is None:
+        return set()
+    opened = (run.result("imported") or {}).get("opened", ())
+    said = " ".join([*opened, str(run.error), str(run.cause), *(each.output for each in run.steps)])
+    words = set(re.findall(r"[\w.+-]*\w", said))
+    return {each for each in libraries_of(case, package) if each.name in words}
 
 
 def paths_in(case: Case, package: Package) -> list[str]:
@@ -72,10 +95,11 @@ def _failed(case: Case, package: Package, run: Run) -> Outcome:
     step, cause = run.failed_step, run.cause or ""
     name = step.subject if step else package.modules[0]
     absent = re.search(r"No module named '(\w+)'", cause)
-    starts = (run_listing(case, backend, ()) for backend in case.backends)
+    in_doubt = (each for each in case.backends if not has_started(case, package, each))
+    starts = (run_listing(case, backend, ()) for backend in in_doubt)
     # pip would install what a wheel needs; and a framework that does not start is its own finding.
     if (
-        not (run.error or (step and run.status is not None and run.status != -signal.SIGKILL))
+        not (run.error or (step and run.status is not None and run.status != _KILLED))
         or (absent and package.is_wheel)
         or any(start and start.result("runtime") is None for start in starts)
     ):
@@ -86,10 +110,10 @@ def _failed(case: Case, package: Package, run: Run) -> Outcome:
     if absent:
         rule_id, fix = "dependency-not-found", Fix(say("fix-module", module=absent[1]))
     elif package.folder and package not in case.inputs.packages:
-        command = shell_line(["opdoctor", "check", package.folder])
+        command = case.target.shell.line(["opdoctor", "check", package.folder])
         rule_id, fix = (
             rule.id if rule else "crash-on-load",
-            Fix(say("fix-check-package"), (command,)),
+            Fix(say("fix-check-package"), actions=(Inquire(command),)),
         )
     else:
         rule_id, fix = (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from opdoctor.diagnosis.case import Case, fact
@@ -16,17 +16,40 @@ from opdoctor.formats.python_syntax import parse_source
 from ...stages.dependencies.copies import files_below
 from . import say
 
-_LEVELS = 1
+_LEVELS, _FARTHER = 1, 2
 _MOST_FILES = 500
 
 
 def catches_failure(case: Case, package: Package, library: Library) -> bool:
     """It goes on after importing this module, or loading a library by path, has failed."""
-    module = re.escape(library.name.partition(".")[0])
-    ways = [rf"import .*\b{module}\b|from [\w.]*\b{module} import"]
+    ways = [_importing(library)]
     if not library.is_python_module or case.recognised_backend(library):
         ways.append(say.tables["loading_calls"])
     return any(_tried(case, package, "|".join(ways)))
+
+
+def falls_back(case: Case, package: Package, library: Library) -> bool:
+    """When this module does not import, it imports the same names from another."""
+    pattern = _importing(library)
+    sources = (each for each in _sources(case, package) if re.search(pattern, each))
+    for block in (block for source in sources for block in _forgiving(case, source)):
+        own = (each for each in block.body if re.search(pattern, ast.unparse(each)))
+        if not _imported(own).isdisjoint(_imported(block.handlers)):
+            return True
+    return False
+
+
+def imports_outright(case: Case, package: Package, library: Library) -> bool:
+    """In a statement that is under no condition, and in no function."""
+    pattern = rf"(?m)^(?=import|from).*?(?:{_importing(library)})"
+    return any(re.search(pattern, source) for source in _sources(case, package))
+
+
+def mentions(case: Case, package: Package, name: str) -> bool:
+    """It has this library's name in a string, perhaps without the number of its build."""
+    stem = re.escape(name.partition(".")[0].rstrip("0123456789"))
+    pattern = re.compile(rf"""["'/]{stem}[\d"'.{{%]""")
+    return any(pattern.search(source) for source in _sources(case, package, _FARTHER))
 
 
 def loads_under_name(case: Case, package: Package, library: Library) -> bool:
@@ -39,9 +62,9 @@ def loads_under_name(case: Case, package: Package, library: Library) -> bool:
 
 
 @fact
-def _sources(case: Case, package: Package) -> list[str]:
+def _sources(case: Case, package: Package, levels: int = _LEVELS) -> list[str]:
     is_root = package.folder == package.root
-    paths = files_below(case, package.folder, _LEVELS + is_root)
+    paths = files_below(case, package.folder, levels + is_root)
     nearest = [path for path in paths if path.endswith(".py")][:_MOST_FILES]
     return list(map(case.target.files.text, nearest))
 
@@ -49,17 +72,30 @@ def _sources(case: Case, package: Package) -> list[str]:
 def _tried(case: Case, package: Package, pattern: str) -> Iterator[str]:
     for source in _sources(case, package):
         if re.search(pattern, source):
-            yield from (code for code in _guarded(case, source) if re.search(pattern, code))
+            guarded = (each for block in _forgiving(case, source) for each in block.body)
+            yield from (code for code in map(ast.unparse, guarded) if re.search(pattern, code))
 
 
 @fact
-def _guarded(case: Case, source: str) -> list[str]:
-    """The statements of each `try` that has a handler which does not raise."""
+def _forgiving(case: Case, source: str) -> list[ast.Try]:
+    """Each `try` that has a handler which does not raise."""
     with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
         blocks = (node for node in ast.walk(parse_source(source)) if isinstance(node, ast.Try))
-        forgiving = (each for each in blocks if not all(map(_raises, each.handlers)))
-        return [ast.unparse(statement) for block in forgiving for statement in block.body]
+        # One too deep to spell again is left out here, and not by each caller.
+        return [
+            each for each in blocks if not all(map(_raises, each.handlers)) and ast.unparse(each)
+        ]
     return []
+
+
+def _importing(library: Library) -> str:
+    module = re.escape(library.name.partition(".")[0])
+    return rf"import .*\b{module}\b|from [\w.]*\b{module} import"
+
+
+def _imported(code: Iterable[ast.AST]) -> set[str]:
+    nodes = (node for each in code for node in ast.walk(each))
+    return {node.asname or node.name for node in nodes if isinstance(node, ast.alias)}
 
 
 def _raises(handler: ast.ExceptHandler) -> bool:

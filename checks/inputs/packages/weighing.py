@@ -24,15 +24,17 @@ from opdoctor.loader.binding import static_tls_costs
 from opdoctor.probe.children import Run
 
 from ...stages.dependencies.binding import binds
-from ...stages.dependencies.link import link_of
-from ...stages.load.attempts import loads, real_load
+from ...stages.dependencies.link import link_of, plugin_link
+from ...stages.load.attempts import is_asked_for_ops, is_released, loads, real_load
 from ...stages.load.failures import about_message
 from ...stages.load.module_names import misnamed_module
 from ...stages.symbols.module_tag import other_python_module
 from . import say
-from .importing import import_of, libraries_of, paths_in
+from .importing import import_of, libraries_of, paths_in, tried_by_import
 from .loading_code import catches_failure, loads_under_name
 from .requirements import pins_its_framework
+from .roles import does_the_job, excuses, framework_pins
+from .variants import choices_in, weigh_variants
 
 _OF_THE_WHOLE = (
     "framework-version-skew",
@@ -54,8 +56,14 @@ _OF_ONE_DEPENDENCY = (*_UP_TO_THE_HOST, "corrupt-or-placeholder-file", "driver-m
 def check_what_each_library_means(case: Case) -> Iterator[Outcome]:
     for library in case.libraries:
         if _is_renamed_on_purpose(case, library):
-            misnamed = Scope([library.path], ["entry-point-missing"], subject="PyInit_")
-            yield Doubt(misnamed, say("loaded-under-own-name"), "note")
+            misnamed = Scope(
+                [library.path], ["entry-point-missing"], subject="PyInit_", at_least="note"
+            )
+            yield Doubt(
+                misnamed,
+                say("loaded-under-own-name"),
+                None if _is_as_made(case, library) else "note",
+            )
         if note := _cured_by_import(case, library):
             overruled = Scope(
                 [library.path],
@@ -63,29 +71,39 @@ def check_what_each_library_means(case: Case) -> Iterator[Outcome]:
                 at_least="note",
                 but_not=[Scope(at_least="warning")],
             )
-            yield Doubt(overruled, None, severity=None, adds=[note])
+            yield Doubt(overruled, None, None, adds=[] if _is_as_made(case, library) else [note])
     if case.options.imports and not case.target.runs_code:
-        yield _import_decides(Scope([each.path for each in case.libraries], _UP_TO_THE_HOST))
+        yield _import_decides(
+            Scope(
+                [each.path for each in case.libraries if not _is_as_made(case, each)],
+                _UP_TO_THE_HOST,
+            )
+        )
     for package in case.inputs.packages:
         paths, run = paths_in(case, package), import_of(case, package)
-        met = _met_by(case, run) if run and not run.succeeded else []
-        yield SameFault(Scope(paths, _OF_THE_WHOLE, at_least="warning"), False, met)
+        met = _met_by(case, package, run) if run and not run.succeeded else []
+        needed = does_the_job(case, package) if run and run.succeeded else []
+        foremost = met or [Scope([each.path for each in _main(case, package, needed)])]
+        weighed = [*weigh_variants(case, package), *excuses(case, package)]
+        yield from weighed
+        yield SameFault(Scope(paths, _OF_THE_WHOLE, at_least="warning"), False, foremost)
         # With a copy at hand, the import may supply one library and not another.
         curable = Scope(has_remedy=True, at_least="note")
         yield SameFault(
             Scope(paths, _OF_ONE_DEPENDENCY, at_least="note", but_not=[curable]), True, met
         )
         if not case.target.runs_code:
-            yield from _without_import(case, package)
+            excused = [each.scope for each in weighed if isinstance(each, Doubt)]
+            yield from _without_import(case, package, excused)
         elif run and not run.succeeded:
             yield _behind_another_fault(paths, met, run)
-            yield _past_the_alternatives(case, package, run)
-        elif run and not _is_asked_for_ops(case):
+        elif run and not is_asked_for_ops(case):
             why = say("imports-without-it", name=package.modules[0])
             readable = [
                 each.path
                 for each in libraries_of(case, package)
-                if not any(backend.stops_on(case, each) for backend in case.backends)
+                if each not in needed
+                and not any(backend.stops_on(case, each) for backend in case.backends)
             ]
             yield Doubt(Scope(readable, stages=BEFORE_REGISTRATION), why, confidence="confirmed")
 
@@ -97,13 +115,25 @@ def advise_from_import(case: Case, finding: Finding) -> Advice | None:
         return Advice(Fix(say("nothing-to-do")))
     package = case.given_package_of(library)
     run = import_of(case, package) if package and finding.severity == "error" else None
-    if not (package and run) or run.succeeded:
+    if not (package and run):
         return None
-    return Advice(evidence=[say("import-fails", name=package.modules[0], reason=run.failure)])
+    name = package.modules[0]
+    if not run.succeeded:
+        return Advice(evidence=[say("import-fails", name=name, reason=run.failure)])
+    is_hidden = library in does_the_job(case, package)
+    return Advice(evidence=[say("import-hides-it", name=name, library=library.name)] * is_hidden)
 
 
-def _is_asked_for_ops(case: Case) -> bool:
-    return bool(case.options.expected_ops) or any(each.was_named for each in case.inputs.artifacts)
+def _main(case: Case, package: Package, needed: list[Library]) -> list[Library]:
+    """The one to name, of many that fail alike: the others usually add to its name."""
+    failing = needed or [each for each in libraries_of(case, package) if not binds(case, each)]
+    return sorted(failing, key=lambda each: len(each.name.partition(".")[0]))[:1]
+
+
+def _is_as_made(case: Case, library: Library) -> bool:
+    """Its user has no use for a note on how the package loads it."""
+    package = case.given_package_of(library)
+    return package is not None and is_released(case, package)
 
 
 def _is_renamed_on_purpose(case: Case, library: Library) -> bool:
@@ -113,7 +143,7 @@ def _is_renamed_on_purpose(case: Case, library: Library) -> bool:
 
 def _cured_by_import(case: Case, library: Library) -> Finding | None:
     """A note in place of the static findings that a load after the import has overruled."""
-    if not case.target.runs_code or link_of(case, library) is None or binds(case, library):
+    if not case.target.runs_code or plugin_link(case, library) is None or binds(case, library):
         return None
     package = case.package_of(library)
     modules = (*case.options.imports, *(package.modules if package else ()))
@@ -133,18 +163,21 @@ def _cured_by_import(case: Case, library: Library) -> Finding | None:
     )
 
 
-def _without_import(case: Case, package: Package) -> Iterator[Outcome]:
+def _without_import(case: Case, package: Package, excused: list[Scope]) -> Iterator[Outcome]:
     """Only an import can show whether it cures a fault, or whether the library is optional."""
     libraries = libraries_of(case, package)
     for library in (each for each in libraries if _may_fail(case, each)):
         # One that pins its framework needs its binary, even if it hides the loader's error.
-        is_needed = _is_asked_for_ops(case) or pins_its_framework(case, library)
+        is_apart = not all(each.is_met for each in framework_pins(case, library))
+        is_needed = is_apart or is_asked_for_ops(case) or pins_its_framework(case, library)
         if not is_needed and catches_failure(case, package, library):
-            yield _import_decides(Scope([library.path]))
-    curable = Scope([each.path for each in libraries], _UP_TO_THE_HOST)
+            yield _import_decides(Scope([library.path], but_not=excused))
+    curable = Scope([each.path for each in libraries], _UP_TO_THE_HOST, but_not=excused)
     has_sound_part = any(binds(case, each) for each in libraries)
     yield _import_decides(curable._replace(has_remedy=not has_sound_part))
-    yield Contingent([Scope(rules=_OF_THE_WHOLE)], beside=[_import_decides(curable)])
+    yield Contingent(
+        [Scope(rules=_OF_THE_WHOLE, but_not=excused)], beside=[_import_decides(curable)]
+    )
 
 
 def _may_fail(case: Case, library: Library) -> bool:
@@ -167,7 +200,7 @@ def _import_decides(scope: Scope) -> Doubt:
     return Doubt(scope._replace(stages=BEFORE_REGISTRATION), say("import-may-cure"), adds=[skip])
 
 
-def _met_by(case: Case, run: Run) -> list[Scope]:
+def _met_by(case: Case, package: Package, run: Run) -> list[Scope]:
     """The findings about what the import's error says is missing, or about who needs that."""
     said = f"{run.error} {run.cause}"
     missing = about_message(said).library
@@ -175,7 +208,16 @@ def _met_by(case: Case, run: Run) -> list[Scope]:
     names = [each.name for each in named]
     # The error speaks of a library that was found, so not of one who misses that library.
     miss_it = Scope(subject="|".join(f"{re.escape(name)}$" for name in names) or "(?!)")
+    # It tries one build after another, and may tell of any.
+    tried, choices = tried_by_import(case, package), choices_in(case, package)
+    builds = [
+        build
+        for choice in choices
+        if any(link.library in tried for each in choice.builds for link in each.links)
+        for build in choice.chosen
+    ]
     return [
+        Scope([path for each in builds for path in each.paths], but_not=[miss_it]),
         Scope(names=[missing] if missing else []),
         Scope(names=names, but_not=[miss_it]),
         Scope([each.path for each in named]),
@@ -192,18 +234,3 @@ def _behind_another_fault(paths: list[str], met: list[Scope], run: Run) -> Conti
     ]
     causes = [Scope(but_not=[Scope(rules=_UP_TO_THE_HOST)]), *met]
     return Contingent(causes, beside=[Doubt(each, say("import-may-cure")) for each in scopes])
-
-
-def _past_the_alternatives(case: Case, package: Package, run: Run) -> Contingent:
-    """The import tried one library after another, and one lacked nothing but names."""
-    said = f"{run.error} {run.cause}"
-    links = filter(None, (link_of(case, each) for each in libraries_of(case, package)))
-    tried = [
-        link.library.path
-        for link in links
-        if any(f"{name}: cannot open" in said for name in link.opening.missing())
-    ]
-    symbols = re.findall(r"undefined symbol: (\w+)", said)
-    passed_over = Doubt(Scope(tried, ["dependency-not-found"], at_least="note"), None, None)
-    reached = Scope(paths_in(case, package), _OF_THE_WHOLE, names=symbols, but_not=[Scope(tried)])
-    return Contingent([reached], beside=[passed_over])

@@ -9,8 +9,8 @@ from itertools import islice
 from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.findings import Confidence, Finding, Fix
 from opdoctor.diagnosis.inputs import Library
-from opdoctor.formats.binary import Binary, Definition
-from opdoctor.formats.cxx_names import demangle, length_prefixed, parse_symbol
+from opdoctor.formats.binary import Definition, Image
+from opdoctor.formats.cxx_names import demangle, marks_of, parse_symbol
 from opdoctor.formats.files import decoded, encoded
 from opdoctor.text import Text, some
 
@@ -91,6 +91,10 @@ def not_offered(
 
 def likely_init_functions(library: Library) -> list[str]:
     """Exports that look as if the user must call them. They are named, never called."""
+    if library.pe:
+        exported = islice(library.pe.exported_names(), _MOST_EXPORTS_LISTED)
+        names = [decoded(name) for name in exported if not name.startswith((b"_", b"?"))]
+        return sorted(names, key=lambda name: (not _SUGGESTIVE.search(name), name))
     if library.elf is None:
         return []
     symbols = library.elf.symbols
@@ -104,8 +108,9 @@ def likely_init_functions(library: Library) -> list[str]:
     return sorted(names, key=lambda name: (not _SUGGESTIVE.search(name), name))
 
 
-def _mangled_or_hidden(binary: Binary, name: str) -> Iterator[Definition]:
-    for symbol in binary.exports_containing(length_prefixed(name)):
+def _mangled_or_hidden(binary: Image, name: str) -> Iterator[Definition]:
+    marks = marks_of(name, binary.platform)
+    for symbol in (each for mark in marks for each in binary.exports_containing(mark)):
         if _is_free_function(symbol, name) and binary.exports(symbol):
             yield Definition(symbol, exported=True, strong=True)
     for found in binary.definitions_containing(encoded(name)):
@@ -124,8 +129,9 @@ def _absent(library: Library, name: str, caller: Text, assumed: bool) -> Finding
     evidence = [caller]
     if trace_of(library, name) is None:
         evidence.append(say("c-exports", names=some(likely_init_functions(library))))
+        evidence += [say("not-dllexport")] * bool(library.pe)
         evidence += [say("backend-assumed")] * assumed
-    fix = say("fix-entry", name=name)
+    fix = say("fix-entry-dll" if library.pe else "fix-entry", name=name)
     return not_offered(
         library, name, fix, *evidence, confidence="likely" if assumed else "confirmed"
     )

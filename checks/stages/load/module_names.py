@@ -10,20 +10,20 @@ from opdoctor.diagnosis.findings import Finding, Fix
 from opdoctor.diagnosis.inputs import Library
 from opdoctor.formats.files import decoded, encoded
 from opdoctor.target.ownership import is_installed_file
-from opdoctor.text import shell_line
 
-from ..dependencies.link import links
+from ..dependencies.link import plugin_links
 from . import say
 
 _PREFIX = "PyInit_"
 
 
 def is_importable(library: Library) -> bool:
-    return bool(library.elf and library.elf.exports(encoded(_PREFIX + _stem(library))))
+    image = library.elf or library.pe
+    return bool(image and image.exports(encoded(_PREFIX + _stem(library))))
 
 
 def check_module_names(case: Case) -> Iterator[Finding]:
-    for library in (link.library for link in links(case)):
+    for library in (link.library for link in plugin_links(case)):
         if module := misnamed_module(case, library):
             yield _misnamed(case, library, module)
 
@@ -32,7 +32,9 @@ def check_module_names(case: Case) -> Iterator[Finding]:
 def misnamed_module(case: Case, library: Library) -> str | None:
     """The one module in the library, if `import` would look for another."""
     stem, backend = _stem(library), case.recognised_backend(library)
-    is_tagged = ".cpython-" in library.name or ".abi3." in library.name
+    is_tagged = (
+        ".cpython-" in library.name or ".abi3." in library.name or library.name.endswith(".pyd")
+    )
     # Any other library may embed a module, as libpython does, and never be imported.
     if not (is_tagged or (backend and backend.listing_script)) or is_importable(library):
         return None
@@ -45,7 +47,7 @@ def _stem(library: Library) -> str:
 
 
 def _modules(library: Library) -> list[str]:
-    image, prefix = library.elf, encoded(_PREFIX)
+    image, prefix = library.elf or library.pe, encoded(_PREFIX)
     names = image.exports_containing(prefix) if image else ()
     exported = (name for name in names if name.startswith(prefix) and image and image.exports(name))
     return [decoded(name).removeprefix(_PREFIX) for name in exported]
@@ -56,9 +58,7 @@ def _misnamed(case: Case, library: Library, module: str) -> Finding:
     is_plugin = bool(backend and library.imports_any(*backend.registration_marks))
     wanted = _PREFIX + stem
     renamed = os.path.join(os.path.dirname(library.path), module + library.name.removeprefix(stem))
-    fix = Fix(
-        say("fix-module-name", stem=stem), (shell_line(["mv", "-n", "--", library.path, renamed]),)
-    )
+    fix = Fix(say("fix-module-name", stem=stem), (case.target.shell.rename(library.path, renamed),))
     if is_installed_file(library.location):
         fix = Fix(say("fix-installed-module-name", module=module))
     return Finding(

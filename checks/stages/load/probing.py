@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import cast
 
 from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.inputs import Library
@@ -14,7 +15,8 @@ from opdoctor.probe.children import Run, not_started, run_child, run_script
 from opdoctor.probe.compiler import BuildError, Recipe, build
 from opdoctor.text import Text
 
-from ..dependencies.link import link_of
+from ..dependencies.link import plugin_link
+from ..dependencies.windows.link import DllLink
 from . import say
 
 _HERE = Path(__file__).parent
@@ -27,16 +29,27 @@ def run_probe(
     request: Mapping[str, object],
     doing: Text,
     changes: Mapping[str, str] | None = None,
+    without: Collection[str] = (),
 ) -> Run:
     """Run a script in the target's Python, telling it how the host prepares for these plugins."""
-    python, found = case.target.python, [link for each in plugins if (link := link_of(case, each))]
+    python, found = (
+        case.target.python,
+        [link for each in plugins if (link := plugin_link(case, each))],
+    )
     if python is None:
         return not_started(say("no-python"))
     runtimes = list(filter(None, map(case.runtime_of, plugins)))
+    dlls = [link for link in found if isinstance(link, DllLink)]
+    added = [each for link in dlls for each in link.dll_folders]
+    added += cast("Sequence[str]", request.get("dll_folders", ()))
+    windows = {
+        "dll_folders": [os.path.abspath(x) for x in dict.fromkeys(added) if os.path.isdir(x)],
+        "altered": [link.library.location for link in dlls if link.is_altered],
+    }
     host = {
         "import": [
             *sorted({name for link in found for name in link.imported_first.values()}),
-            *case.options.imports,
+            *(name for name in case.options.imports if name not in without),
         ],
         "path": _import_path(case),
         "preload_globally": [
@@ -52,7 +65,7 @@ def run_probe(
     }
     environ = {**case.target.environ, **(changes or {})}
     return run_script(
-        python.command, script, {**host, **request}, environ, case.options.timeout, doing
+        python.command, script, {**host, **request, **windows}, environ, case.options.timeout, doing
     )
 
 
@@ -71,7 +84,8 @@ def init_symbols(case: Case, library: Library) -> list[str]:
     return [
         name
         for name in case.options.init_symbols
-        if image and image.symbols.is_function(encoded(name))
+        if (image and image.symbols.is_function(encoded(name)))
+        or (library.pe and library.pe.exports(encoded(name)))
     ]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.findings import (
@@ -22,10 +23,11 @@ from opdoctor.probe.children import Run, last_lines
 from opdoctor.probe.parallel import in_parallel
 
 from ...knowledge.libraries import driver_symbols
-from ..dependencies.link import Link, links
+from ..dependencies.link import Link, plugin_links
+from ..dependencies.windows.link import DllLink
 from ..file.boards import BoardBackend
 from . import say
-from .attempts import can_run, real_load
+from .attempts import can_run, real_load, shared_loads
 from .failures import (
     about_message,
     crash_finding,
@@ -48,10 +50,11 @@ def check_real_load(case: Case) -> Iterator[Outcome]:
                 say("cannot-run-here", name=library.name),
                 path=library.path,
             )
-    runnable = [link for link in links(case) if can_run(case, link.library)]
-    runs = in_parallel(lambda link: real_load(case, link.library), runnable, say("loading-all"))
-    for link, run in zip(runnable, runs, strict=True):
-        if isinstance(run, Run):
+    runnable = [link for link in plugin_links(case) if can_run(case, link.library)]
+    alone = [link.library for link in runnable if link.library not in shared_loads(case)]
+    in_parallel(partial(real_load, case), alone, say("loading-all"))
+    for link in runnable:
+        if isinstance(run := real_load(case, link.library), Run):
             yield from _judge(case, link, run)
         else:
             yield Skip("probe-failed", "load", run, path=link.library.path)
@@ -71,11 +74,16 @@ def _observed(library: Library, run: Run) -> Iterator[Observation]:
         yield Observation(loader_errors(library), False, quote, names_in(run.error))
 
 
-def _judge(case: Case, link: Link, run: Run) -> Iterator[Outcome]:
+def _judge(case: Case, link: Link | DllLink, run: Run) -> Iterator[Outcome]:
     library, named = link.library, names_in(run.error or "")
     if not link.on_target and any(miss.name in named for miss in link.opening.misses):
         # That says nothing of the machine that it is meant for.
         yield _failure(case, link, run)
+        return
+    is_wine = bool(case.target.windows and case.target.windows.is_wine)
+    if is_wine and run.result("load") is not None and list(link.opening.unbound()):
+        # Wine puts a stub in place of a missing function, where Windows refuses the load.
+        yield not_reached(library, "load")
         return
     yield from _observed(library, run)
     if run.obstacle and (case.package_of(library) or case.options.imports):
@@ -93,7 +101,7 @@ def _judge(case: Case, link: Link, run: Run) -> Iterator[Outcome]:
         yield Contingent([loader_errors(library)], [_failure(case, link, run)], stopped)
 
 
-def _failure(case: Case, link: Link, run: Run) -> Outcome:
+def _failure(case: Case, link: Link | DllLink, run: Run) -> Outcome:
     """What the run shows by itself, for when no other check foresaw it."""
     library, step = link.library, run.failed_step
     if run.plugin_died and step:

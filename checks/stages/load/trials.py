@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 
-from opdoctor.diagnosis.actions import Action, SetRpath, SetVariable
+from opdoctor.diagnosis.actions import Action, AddDllFolders, SetRpath, SetVariable
 from opdoctor.diagnosis.backend import Trial
 from opdoctor.diagnosis.case import Case, fact
 from opdoctor.diagnosis.findings import Finding
@@ -43,10 +43,11 @@ def try_fix(case: Case, finding: Finding, actions: tuple[Action, ...]) -> Trial 
 @fact
 def _load_with(case: Case, library: Library, actions: tuple[Action, ...]) -> Run | Text:
     path, environ, changes = library.location, case.target.environ, {}
+    folders = [x for each in actions if isinstance(each, AddDllFolders) for x in each.folders]
     for action in actions:
         if isinstance(action, SetVariable):
             kept = environ.get(action.name) if action.prepends else None
-            changes[action.name] = ":".join(filter(None, (action.value, kept)))
+            changes[action.name] = os.pathsep.join(filter(None, (action.value, kept)))
         elif isinstance(action, SetRpath):
             path = shutil.copy(library.location, tempfile.mkdtemp(dir=case.scratch))
             os.chmod(path, 0o700)
@@ -57,4 +58,4 @@ def _load_with(case: Case, library: Library, actions: tuple[Action, ...]) -> Run
             patched = run_child(command, environ, say("loading", name=library.name))
             if patched.status != 0:
                 return patched.failure
-    return attempt_load(case, library, path, changes)
+    return attempt_load(case, library, path, changes, dll_folders=folders)

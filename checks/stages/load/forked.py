@@ -1,0 +1,62 @@
+"""Many loads for one start of the host, which forks for each."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from opdoctor.diagnosis.case import Case
+from opdoctor.diagnosis.inputs import Library
+from opdoctor.probe.children import Run, Step
+from opdoctor.text import Text
+
+from ..dependencies.binding import binds
+from .probing import run_probe
+
+LOAD_PROBE = Path(__file__).with_name("load_probe.py")
+_OF_THE_HOST = ("import", "preload")
+
+
+def load_apart(
+    case: Case, libraries: Sequence[Library], doing: Text, without: Collection[str], **more: object
+) -> Run:
+    """`without` names the modules of `--import` that the host is to leave out."""
+    backends = ((each, case.backend_of(each)) for each in libraries)
+    lazily = [each.location for each, backend in backends if backend and backend.binds_lazily]
+    request = {"apart": True, "lazily": lazily, **more}
+    return run_probe(case, LOAD_PROBE, libraries, request, doing, without=without)
+
+
+def each_load(case: Case, whole: Run, libraries: Sequence[Library]) -> dict[Library, Run]:
+    """As if each had a process of its own.
+
+    A fork lacks the host's threads, so only a success or a foreseen refusal is believed.
+    """
+    by_location = {each.location: each for each in libraries}
+    host: list[Step] = []
+    own: list[Step] = []
+    runs = {}
+    for step in whole.steps:
+        if step.name in _OF_THE_HOST and "error" not in (step.result or {}):
+            host.append(step)
+        elif step.name in ("load", "init"):
+            own.append(step)
+        elif step.name == "ended":
+            if own and (step.result or {}).get("status") == 0:
+                run = replace(whole, steps=[*host, *own], status=0, output=own[-1].output)
+                library = by_location[step.subject]
+                if run.succeeded or (run.error and not binds(case, library)):
+                    runs[library] = run
+            own = []
+    return runs
+
+
+def the_import(whole: Run) -> Run:
+    """The part of a package's probe that an application's `import` would have been."""
+    seen = whole.step("imported")
+    if seen is None or whole.result("imported") is None:
+        return whole
+    *earlier, last = whole.steps[: whole.steps.index(seen)]
+    steps = [*earlier, seen, last] if "error" in (last.result or {}) else [*earlier, last, seen]
+    return replace(whole, steps=steps, status=0, output=last.output)
