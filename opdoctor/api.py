@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -31,6 +31,7 @@ from .policy.ignores import Ignore, unused
 from .policy.limits import GPU_ARCH
 from .policy.request import Request, make_request
 from .target.description import named_release
+from .target.distributions import Distribution
 from .target.target import Target, choose_target, described_target
 from .text import say
 
@@ -62,6 +63,7 @@ def check(
     soc: str | None = None,
     call: bool = False,
     inputs: AnyPath | None = None,
+    try_plan: bool = False,
     timeout: float | None = None,
     fail_on: Literal["error", "warning"] | None = None,
     strict: bool | None = None,
@@ -99,6 +101,7 @@ def check(
         soc=soc,
         call=call or inputs is not None,
         call_inputs=_path(inputs),
+        tries_plan=try_plan,
         timeout=timeout,
         fail_on=fail_on,
         strict=strict,
@@ -107,12 +110,16 @@ def check(
     )
     if not (request.paths or request.imports):
         raise InputError(say("no-path"))
-    if request.call and (request.static or request.targets or request.sysroot):
-        raise InputError(say("runs-code", option="--inputs" if inputs else "--call"))
+    request.refuse_to_run_if_static()
     if request.call_inputs is not None:
         _check_arrays(request.call_inputs)
     given = (*request.paths, *request.targets, *([policy.path] if policy else ()))
-    return replace(_report_on(request), policy=policy.path if policy else None, given=given)
+    report = _report_on(request)
+    if request.tries_plan:
+        from .fixes.trying import tried
+
+        report = tried(report, request, _report_on)
+    return replace(report, policy=policy.path if policy else None, given=given)
 
 
 def _report_on(request: Request) -> Report:
@@ -163,7 +170,8 @@ def _examine(request: Request, machine: Target, name: str | None) -> _Examined:
         raise InputError(say("no-path-for-snapshot"))
     # A snapshot's own libraries are hollow, and so never inputs.
     packages = (find_package(each, machine.python) for each in modules if not machine.snapshot)
-    inputs = read_inputs(request.paths, machine.files, otherwise=packages)
+    paths, distributions = _with_installed(request.paths, machine)
+    inputs = read_inputs(paths, machine.files, packages, distributions)
     doubts: list[Outcome] = []
     if request.pid is not None:
         from .diagnosis.hosting import hosted_by
@@ -187,7 +195,7 @@ def _examine(request: Request, machine: Target, name: str | None) -> _Examined:
     with ExitStack() as cleanup:
         cases, outcomes = collect(at_its_origin(Case(inputs, machine, options, cleanup)))
         case = cases[0]
-        outcomes += [*doubts, *empty_paths(case, request.paths, request.strict), *request.withheld]
+        outcomes += [*doubts, *empty_paths(case, paths, request.strict), *request.withheld]
         outcomes += left_unexamined(case)
 
         def ignore_for(finding: Finding) -> Ignore | None:
@@ -198,6 +206,24 @@ def _examine(request: Request, machine: Target, name: str | None) -> _Examined:
         decided, summary = _as_shown(case, (decided, describe_target(case)))
         libraries = [library.path for library in inputs.libraries]
         return _Examined(decided, summary, libraries, subjects_of(case))
+
+
+def _with_installed(given: Sequence[str], machine: Target) -> tuple[list[str], list[Distribution]]:
+    """A name that is no path here may be that of an installed distribution or module."""
+    paths, wheels = list[str](), list[Distribution]()
+    for name in given:
+        is_name = re.fullmatch(r"\w[\w.-]*", name) and not os.path.lexists(name)
+        if not (is_name and machine.python) or machine.snapshot:
+            paths.append(name)
+            continue
+        from .diagnosis.members import installed_named
+
+        found, wheel = installed_named(name, machine.python)
+        if not (found or wheel) and "." not in name:
+            raise InputError(say("no-path-or-package", name=name, python=machine.python.command))
+        paths += found if found or wheel else [name]
+        wheels += filter(None, [wheel])
+    return paths, wheels
 
 
 def _ignore_for(request: Request, target: str | None, finding: Finding) -> Ignore | None:

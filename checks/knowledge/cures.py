@@ -308,6 +308,15 @@ def _choices(name: str, wheel: Wheel, setup: Setup) -> Fix | None:
     return Fix(text, actions=(Inquire(version_command(family, setup.command)),))
 
 
+def for_numpy_1(wheel: str | None) -> Fix:
+    """`wheel` is None for the user's own build."""
+    known = package(wheel or "")
+    version = say.tables["first_for_numpy_2"].get(known.same_as) if known else None
+    upgrade = Install(wheel, f">={version}") if wheel and version else None
+    text = say("numpy-1-wheel", name=wheel) if wheel else say("numpy-1-build")
+    return Fix(text, actions=(Install("numpy", "<2", otherwise=upgrade),))
+
+
 def version_command(framework: str, python: str = "python") -> str:
     known = package(framework)
     module = known.modules[0] if known else framework

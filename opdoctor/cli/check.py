@@ -6,7 +6,7 @@ import click
 from click.core import ParameterSource
 
 from ..progress import activity
-from .output import Output, python_option, timeout_option, with_output
+from .output import Output, python_option, timeout_option, verdict_options, with_output
 
 
 @click.command()
@@ -52,14 +52,7 @@ from .output import Output, python_option, timeout_option, with_output
 @click.option("--call", is_flag=True, help="Run the plugin's own ops, or the model, once.")
 @click.option("--inputs", metavar="FILE.npz", help="Real arrays for those calls. Implies --call.")
 @timeout_option
-@click.option(
-    "--fail-on",
-    type=click.Choice(["error", "warning"]),
-    default="error",
-    help="The severity that gives exit status 1.",
-)
-@click.option("--strict/--no-strict", help="Also exit 1 if a stage stays undecided.")
-@click.option("--ignore", multiple=True, metavar="ID", help="A rule that does not count.")
+@verdict_options
 @click.option(
     "--config",
     metavar="FILE",
@@ -70,7 +63,8 @@ from .output import Output, python_option, timeout_option, with_output
 def check(output: Output, config: str | None, no_config: bool, **options: Any) -> int:
     """Diagnose plugins and the models that need them.
 
-    PATH is a shared library, a model, a wheel, an op package, a Python script or a folder.
+    PATH is a shared library, a model, a wheel, an op package, a Python script or a folder,
+    or the name of an installed distribution or module.
     Sources, objects, build files and error logs given beside them serve as evidence.
     With no PATH, the policy's paths are checked.
     """

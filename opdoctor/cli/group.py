@@ -10,11 +10,13 @@ import sys
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from .. import __version__
 from .check import check
 from .completion import with_completion
 from .demo import demo
+from .doctor import doctor
 from .env import env
 from .explain import explain
 from .probe import probe
@@ -38,14 +40,27 @@ class _Commands(click.Group):
             raise SystemExit(_PIPE_CLOSED) from None
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    invoke_without_command=True,
+    params=list(with_completion(doctor).params),
+    subcommand_metavar="[COMMAND [ARGS]...]",
+)
 @click.version_option(__version__, prog_name="opdoctor")
-def cli() -> None:
+@click.pass_context
+def cli(context: click.Context, /, **options: Any) -> None:
     """Find out why a custom operator does not load, and how to fix it.
 
     \b
-    Start with:  opdoctor check libmy_op.so model.onnx
+    With no command, examine the whole environment:  opdoctor
+    For one plugin or package:  opdoctor check libmy_op.so model.onnx
     """
+    if (command := context.invoked_subcommand) is None:
+        context.invoke(doctor, **options)
+    for each in doctor.params:
+        if context.get_parameter_source(each.name or "") == ParameterSource.COMMANDLINE:
+            raise click.UsageError(f"Put {each.opts[-1]} after the command: opdoctor {command} ...")
 
 
 for _command in (check, demo, env, explain, probe, run, snapshot):

@@ -38,6 +38,28 @@ timeout_option = click.option(
 )
 
 
+def verdict_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = (
+        click.option(
+            "--fail-on",
+            type=click.Choice(["error", "warning"]),
+            default="error",
+            help="The severity that gives exit status 1.",
+        ),
+        click.option("--strict/--no-strict", help="Also exit 1 if a stage stays undecided."),
+        click.option("--ignore", multiple=True, metavar="ID", help="A rule that does not count."),
+        click.option(
+            "--try",
+            "try_plan",
+            is_flag=True,
+            help="Try the plan's installs in a temporary copy. Only this uses the network.",
+        ),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
 class Output(NamedTuple):
     format: str
     file: str | None

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from ..target.distributions import Distribution
 
 
 class Misfit(NamedTuple):
@@ -37,7 +40,7 @@ class Install(NamedTuple):
     @property
     def wanted(self) -> dict[str, str]:
         pins = (each.partition("==") for each in self.together)
-        return {self.name: self.versions} | {name: "==" + version for name, _, version in pins}
+        return {self.name: self.versions} | {name: sign + each for name, sign, each in pins}
 
 
 class Uninstall(NamedTuple):
@@ -46,6 +49,11 @@ class Uninstall(NamedTuple):
     """Its metadata's folder, where there are several."""
     leaving: tuple[str, str] | None = None
     """The name and the version of what is installed in its place, once the fix is done."""
+    stays_on_disk: bool = False
+    """The fix only takes it off Python's search path."""
+
+    def takes(self, wheel: Distribution) -> bool:
+        return wheel.info == self.copy if self.copy else wheel.name == self.name
 
 
 class Rebuild(NamedTuple):

@@ -68,6 +68,8 @@ class Case:
     target: Target
     options: Options
     cleanup: ExitStack
+    environment: Case | None = None
+    """That of the whole environment, if this is about one of its packages."""
     facts: dict[Hashable, Any] = field(default_factory=dict)
     locks: dict[Hashable, threading.RLock] = field(default_factory=dict)
 

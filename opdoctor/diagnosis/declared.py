@@ -102,6 +102,8 @@ def _installed_version(case: Case, name: str) -> str | None:
 
 @fact
 def all_copies(case: Case) -> list[Distribution]:
+    if case.environment:
+        return all_copies(case.environment)
     return copies(case.target.python) if case.target.python else []
 
 
@@ -115,5 +117,7 @@ def installed_wheels(case: Case) -> dict[str, Distribution]:
 def installed_by_conda(case: Case) -> dict[str, CondaPackage]:
     from ..target.conda import conda_packages, conda_prefix
 
+    if case.environment:
+        return installed_by_conda(case.environment)
     prefix = conda_prefix(case.target.python) if case.target.python else None
     return conda_packages(prefix) if prefix else {}

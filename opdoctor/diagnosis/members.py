@@ -7,8 +7,10 @@ import os
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from ..formats.files import matching
 from ..formats.identify import LIBRARY_NAME, identify
-from ..target.distributions import Distribution, canonical_name, distribution_holding
+from ..target.distributions import Distribution, canonical_name, distribution_holding, installed
+from ..target.python import Python
 from .backend import Backend
 from .case import Case, fact
 from .declared import installed_wheels, required
@@ -60,6 +62,8 @@ def members(case: Case) -> list[Member]:
 
 @fact
 def dependents(case: Case) -> dict[Distribution, Backend]:
+    if case.environment:
+        return dependents(case.environment)
     runtimes = {name: each for each in backends().values() for name in each.distributions}
     found = {}
     for wheel in installed_wheels(case).values():
@@ -73,17 +77,24 @@ def dependents(case: Case) -> dict[Distribution, Backend]:
     return found
 
 
-def paths_named(case: Case, name: str) -> tuple[str, ...]:
-    """Of the installed distribution or module of this name."""
-    wheels = installed_wheels(case)
+def installed_named(name: str, python: Python) -> tuple[tuple[str, ...], Distribution | None]:
+    """The paths of the distribution or module of this name. None and no path if there is none."""
+    wheels, module = installed(python), name.partition(".")[0]
     if wheel := wheels.get(canonical_name(name)):
-        return paths_of(wheel)
+        return paths_of(wheel), wheel
     if not all(part.isidentifier() for part in name.split(".")):
-        return ()
-    if folders := folders_of(name, case.target.python):
-        return (folders[0],)
-    owners = (each for each in wheels.values() if name.partition(".")[0] in each.modules)
-    return next(map(paths_of, owners), ())
+        return (), None
+    owner = next((each for each in wheels.values() if module in each.modules), None)
+    folders = folders_of(module, python)
+    # `model.onnx` is a file that is not there, unless the package has that module.
+    if not folders or (name != module and not _has_module(folders[0], name)):
+        return (paths_of(owner), owner) if owner and name == module else ((), None)
+    return (folders[0],), owner if owner and folders[0] in _folders_of(owner) else None
+
+
+def _has_module(folder: str, name: str) -> bool:
+    start = os.path.join(*name.split(".")[1:])
+    return bool(matching(folder, start) or matching(folder, f"{start}.*"))
 
 
 def paths_of(wheel: Distribution) -> tuple[str, ...]:

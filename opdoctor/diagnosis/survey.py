@@ -3,18 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from typing import NamedTuple
 
-from ..target.target import choose_target
 from ..text import Text
-from .case import Case, Options
+from .case import Case
 from .collecting import crash_reported
-from .concluding import conclude
 from .findings import Outcome
-from .inputs import Inputs
-from .registry import backends, topics
-from .report import Report
+from .registry import topics
 
 
 class Section(NamedTuple):
@@ -24,22 +19,14 @@ class Section(NamedTuple):
     """The same for the JSON's `environment`."""
 
 
-def survey(python: str | None) -> tuple[Report, list[Section]]:
-    machine = choose_target(static=False, target=None, python=python, host=None, sysroot=None)
-    outcomes: list[Outcome] = []
+def survey(case: Case, outcomes: list[Outcome]) -> list[Section]:
+    """The faults that it meets are added to `outcomes`."""
     sections: list[Section] = []
-    with ExitStack() as cleanup:
-        case = Case(Inputs(), machine, Options(), cleanup)
-        case.backends = []
-        for backend in backends().values():
-            with crash_reported(outcomes, "dependencies", backend.name):
-                case.runtime(backend)
-                case.backends.append(backend)
-        for step in (step for topic in topics() if topic.survey for step in topic.survey()):
-            with crash_reported(outcomes, "dependencies", step.__name__):
-                for item in step(case):
-                    if isinstance(item, Section):
-                        sections.append(item)
-                    else:
-                        outcomes.append(item)
-        return conclude(outcomes, case), sections
+    for step in (step for topic in topics() if topic.survey for step in topic.survey()):
+        with crash_reported(outcomes, "dependencies", step.__name__):
+            for item in step(case):
+                if isinstance(item, Section):
+                    sections.append(item)
+                else:
+                    outcomes.append(item)
+    return sections

@@ -53,6 +53,12 @@ class Request(NamedTuple):
     withheld: tuple[Skip, ...] = ()
     """What a policy that was only discovered did not get to do."""
 
+    def refuse_to_run_if_static(self) -> None:
+        asked = {"--inputs": self.call_inputs, "--call": self.call, "--try": self.tries_plan}
+        option = next((name for name, value in asked.items() if value), None)
+        if option and (self.static or self.targets or self.sysroot):
+            raise InputError(say("runs-code", option=option))
+
 
 def make_request(policy: Policy | None, **options: Any) -> Request:
     """An option that is None or empty was not given."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..formats.files import matching
+from ..formats.identify import LIBRARY_NAME
 from .files import Files
 from .python import Python
 
@@ -79,6 +80,16 @@ class Distribution:
 
         rows = (row for row in csv.reader(self.text("RECORD").splitlines()) if len(row) == 3)
         return {path: int(size) if size.isdecimal() else None for path, _, size in rows}
+
+    @cached_property
+    def gone(self) -> list[str]:
+        """Its code that is no longer there. Empty files are shared, as in a namespace package."""
+        code = (p for p in self.recorded if p.endswith(".py") or LIBRARY_NAME.search(p))
+        missing = (path for path in code if not os.path.lexists(f"{self.root}/{path}"))
+        # A frozen environment keeps only the bytecode.
+        return [
+            p for p in missing if self.recorded[p] != 0 and not os.path.exists(f"{self.root}/{p}c")
+        ]
 
     @cached_property
     def modules(self) -> tuple[str, ...]:

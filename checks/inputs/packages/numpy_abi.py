@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from opdoctor.diagnosis.actions import Install
 from opdoctor.diagnosis.case import Case, fact
 from opdoctor.diagnosis.findings import Confidence, Finding, Fix, Severity
 from opdoctor.diagnosis.inputs import Library
 from opdoctor.diagnosis.packages import Package, package_at
 from opdoctor.formats.files import matching
+from opdoctor.target.distributions import distribution_holding
 from opdoctor.text import Text, some
 
 from ...knowledge.versions import numbers
@@ -29,7 +29,7 @@ def check_numpy(case: Case) -> Iterator[Finding]:
         own = [each for each in libraries_of(case, package) if each in old]
         old = [each for each in old if each not in own]
         run = import_of(case, package)
-        said = f"{run.error}\n{run.cause}" if run and not run.succeeded else ""
+        said = f"{run.error}\n{run.cause}\n{run.output}" if run and not run.succeeded else ""
         if run and re.search(say.tables["numpy_errors"], said) and _installed(case):
             name = package.modules[0]
             failure = say("import-fails", name=name, reason=run.failure)
@@ -47,10 +47,9 @@ def _started_without_numpy(case: Case, package: Package, old: Sequence[Library])
     """Its module says so and goes on, and the first array then ends the process."""
     run = import_run(case, package) if old else None
     printed = "\n".join(step.output for step in run.steps) if run else ""
-    # PyTorch makes a warning of it, and does without NumPy.
-    if run is None or "Failed to initialize NumPy" in printed:
+    if run is None:
         return None
-    started = (run.result("mapped") or {}).get("modules", ())
+    started = (run.result("imported") or {}).get("modules", ())
     complaints = re.findall(r".*(?:_ARRAY_API not found|compiled using NumPy 1\.x).*", printed)
     if not (complaints and any(each.name in started for each in old)):
         return None
@@ -94,7 +93,10 @@ def _finding(case: Case, name: str, path: str, old: Sequence[Library], *seen: Te
     message = say("for-numpy-1" if old else "other-numpy", name=name, installed=_installed(case))
     fix, evidence = Fix(say("fix-other-numpy", name=name)), seen
     if old:
-        fix = Fix(say("fix-numpy-1"), actions=(Install("numpy", "<2"),))
+        from ...knowledge.cures import for_numpy_1
+
+        wheel = distribution_holding(old[0].location)
+        fix = for_numpy_1(wheel.name if wheel and wheel.is_prebuilt else None)
         evidence = (say("numpy-1-headers", names=some(each.name for each in old)), *seen)
     weight: tuple[Severity, Confidence] = ("error", "confirmed") if seen else ("warning", "likely")
     return Finding("framework-version-skew", "load", message, fix, "numpy", path, evidence, *weight)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
 
 from opdoctor.diagnosis.actions import Install
 from opdoctor.diagnosis.backend import Advice
@@ -20,24 +19,15 @@ from .wheels import admits
 _FOR_ANOTHER_MACHINE = ("wrong-architecture", "wrong-platform", "python-version-mismatch")
 
 
-def check_emptied(case: Case) -> Iterator[Finding]:
-    """Without an import, and so without knowing whether the package can do without."""
-    for package in () if case.target.runs_code else case.inputs.packages:
-        if any(package.holds(each.location) for each in case.inputs.libraries):
-            continue
-        wheel = _wheel_holding(os.path.join(package.folder, "__init__.py"))
-        gone = [path for path in _removed(wheel) if package.holds(path)] if wheel else []
-        if wheel and gone:
-            name = os.path.basename(gone[0])
-            message = say("not-built", name=wheel.name, module=name)
-            evidence = (say("was-removed", wheel=wheel.label, paths=some(gone)),)
-            fix = Fix(say("fix-full-wheel", name=wheel.name))
-            if case.target.python and case.target.python.searches(wheel.root):
-                fix = _reinstall(wheel, "fix-reinstall")
-            rule = "extension-not-built"
-            yield Finding(
-                rule, "load", message, fix, name, package.path, evidence, "warning", "likely"
-            )
+def reinstall(wheel: Distribution) -> Install:
+    """The same build. A tag such as `+cpu` is found only on the index that it came from."""
+    from ...knowledge.cures import index_options
+    from ...knowledge.releases.packages import package
+
+    known = package(wheel.name)
+    family = (known.framework or known.same_as) if known and "+" in wheel.version else ""
+    options = index_options(wheel.name, family, wheel.version)
+    return Install(wheel.name, f"=={wheel.version}", again=True, options=options)
 
 
 def advise_reinstalling(case: Case, finding: Finding) -> Advice | None:
@@ -97,10 +87,5 @@ def _libraries(wheel: Distribution) -> list[str]:
     return [os.path.join(wheel.root, name) for name in names if LIBRARY_NAME.search(name)]
 
 
-def _removed(wheel: Distribution) -> list[str]:
-    return [path for path in _libraries(wheel) if not os.path.lexists(path)]
-
-
 def _reinstall(wheel: Distribution, key: str) -> Fix:
-    again = Install(wheel.name, f"=={wheel.version}", again=True)
-    return Fix(say(key, wheel=wheel.name), actions=(again,))
+    return Fix(say(key, wheel=wheel.name), actions=(reinstall(wheel),))

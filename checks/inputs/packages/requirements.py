@@ -51,8 +51,6 @@ def advise_on_releases(case: Case, finding: Finding) -> Advice | None:
     backend = case.backend_of(library)
     if finding.id == _MISSING:
         return _for_another_soname(case, wheel, finding)
-    if wheel.is_prebuilt and finding.subject == "numpy" and finding.fix.actions:
-        return Advice(Fix(say("fix-numpy-wheel", wheel=wheel.name), actions=finding.fix.actions))
     runtime = case.runtime(backend) if backend else None
     if not (backend and runtime and finding.evidence) or finding.subject == "numpy":
         return None

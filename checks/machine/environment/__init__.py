@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from opdoctor.diagnosis.case import Case
     from opdoctor.diagnosis.findings import Finding
     from opdoctor.diagnosis.survey import Section
-    from opdoctor.fixes.releases import Releases
 
 say = Catalogue(__file__)
 
@@ -48,10 +47,4 @@ def _survey() -> list[Callable[[Case], Iterable[Section | Finding]]]:
     ]
 
 
-def _releases(case: Case) -> Releases:
-    from .choices import RecordedReleases
-
-    return RecordedReleases(case)
-
-
-TOPIC = Topic(say, _checks, survey=_survey, releases=_releases)
+TOPIC = Topic(say, _checks, survey=_survey)

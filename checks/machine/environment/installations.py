@@ -12,9 +12,9 @@ from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.findings import Finding, Fix
 from opdoctor.diagnosis.survey import Section
 from opdoctor.formats.files import matching
-from opdoctor.target.distributions import distributions_in, installed
+from opdoctor.target.distributions import distribution_holding, installed
 from opdoctor.target.python import Python, read_python
-from opdoctor.text import Text, shell_line, some
+from opdoctor.text import Text, some
 
 from ...knowledge.versions import dotted
 from . import say
@@ -63,7 +63,7 @@ def check_copies(case: Case) -> Iterator[Finding]:
     for backend, runtime in _runtimes(case):
         faults = [*_rival_libraries(case, backend)]
         if python and runtime.is_python_package:
-            faults += [*_overwritten(python, runtime), *_hidden_packages(python, runtime)]
+            faults += _hidden_packages(python, runtime)
         for evidence, fix in faults:
             yield Finding(
                 "shadowed-library",
@@ -88,24 +88,11 @@ def _identity(python: Python) -> tuple[str, str | None]:
     return python.executable, os.path.realpath(prefix) if is_virtual else None
 
 
-def _overwritten(python: Python, runtime: Runtime) -> Iterator[tuple[Text, Fix]]:
-    """Such as onnxruntime and onnxruntime-gpu, which pip unpacks into one folder."""
-    site, package = os.path.split(runtime.location)
-    entry = f"\n{package}/__init__.py,"
-    owners = [each for each in distributions_in(site) if entry in "\n" + each.text("RECORD")]
-    if len(owners) > 1:
-        names = [f"{each.name} {each.version}" for each in owners]
-        removal = [python.command, "-m", "pip", "uninstall", *(each.name for each in owners)]
-        yield (
-            say("share-a-folder", names=some(names), folder=runtime.location),
-            Fix(say("fix-keep-one-wheel"), (shell_line(list(dict.fromkeys(removal))),)),
-        )
-
-
 def _hidden_packages(python: Python, runtime: Runtime) -> Iterator[tuple[Text, Fix]]:
     folders = (f"{site}/{os.path.basename(runtime.location)}" for site in python.search_path)
     copies = _distinct([each for each in folders if os.path.isfile(f"{each}/__init__.py")])
-    if len(copies) > 1:
+    # Between installed distributions, the checks of each package know more.
+    if len(copies) > 1 and not all(distribution_holding(f"{each}/__init__.py") for each in copies):
         yield (
             say("first-wins", used=copies[0], hidden=some(copies[1:])),
             Fix(say("fix-one-package")),

@@ -13,12 +13,15 @@ from contextlib import suppress
 from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.survey import Section
 from opdoctor.formats.files import matching
+from opdoctor.loader.windows_search import search_order
 from opdoctor.probe.children import run_child
 from opdoctor.probe.compiler import BuildError, find_compiler
+from opdoctor.target.windows import Windows
 from opdoctor.text import Text
 
 from ...knowledge.versions import dotted, numbers
 from ...stages.dependencies.link import host_process
+from ...stages.dependencies.windows.hosts import windows_host
 from ..gpu.devices import devices, driver
 from . import say
 
@@ -28,6 +31,9 @@ def located(name: str, version: str | None, path: str) -> Text:
 
 
 def describe_system(case: Case) -> Iterator[Section]:
+    if case.target.windows:
+        yield from _describe_windows(case, case.target.windows)
+        return
     files, system = case.target.files, case.target.system
     release = re.search(r"""(?m)^PRETTY_NAME=["']?([^"'\n]+)""", files.text("/etc/os-release"))
     name = release[1] if release else platform.system()
@@ -49,6 +55,19 @@ def describe_system(case: Case) -> Iterator[Section]:
         [located("libstdc++", f"GLIBCXX_{newest}", path)] if path and newest else [],
         {"libstdcxx": newest, "libstdcxx_path": path},
     )
+
+
+def _describe_windows(case: Case, windows: Windows) -> Iterator[Section]:
+    data = {"os": "Windows", "kernel": windows.version, "machine": windows.machine.cpu}
+    yield Section(say("title-system"), [say("items", items=[windows.description])], data)
+    # The copy that an extension of the target's Python would get.
+    host, name = windows_host(case), "msvcp140.dll"
+    folders = search_order(windows, "python", windows.program or "", host.added) if host else []
+    found = [
+        {"name": name, "version": dotted(image.file_version or ()) or None, "path": place.path}
+        for place, image in (host.copies(name, folders) if host else ())
+    ]
+    yield _listing(say("title-libstdcxx"), "msvc_runtime", found[:1])
 
 
 def describe_compilers(case: Case) -> Iterator[Section]:
@@ -73,7 +92,8 @@ def describe_toolkits(case: Case) -> Iterator[Section]:
         folders = list(filter(None, map(case.target.environ.get, kind["variables"])))
         if program := shutil.which(kind["program"], path=case.target.environ.get("PATH")):
             folders.append(f"{os.path.realpath(program)}/../..")
-        folders += [path for pattern in kind["folders"] for path in sorted(glob.glob(pattern))]
+        usual = kind.get("windows_folders", ()) if case.target.windows else kind["folders"]
+        folders += [path for each in usual for path in sorted(glob.glob(os.path.expandvars(each)))]
         for folder in map(os.path.realpath, folders):
             if version := _version_in(case, folder, kind):
                 name = "DTK" if os.path.basename(folder).startswith("dtk") else kind["name"]
@@ -121,6 +141,10 @@ def _version_of(case: Case, command: list[str]) -> str | None:
     asking = say("asking-version", name=command[-1])
     run = run_child([*command, "--version"], case.target.environ, asking)
     # Brackets hold the packager's own numbers.
+    if found := re.search(
+        r"C/C\+\+\D*(\d+\.\d+\.\d+)", run.output
+    ):  # cl, which refuses the option.
+        return found[1]
     version = re.search(r"(?<![\w.-])V?(\d+\.\d+\.\d+)", re.sub(r"\(.*?\)", "", run.output))
     return version[1] if version and run.status == 0 else None
 

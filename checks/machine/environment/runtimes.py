@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from opdoctor.diagnosis.backend import Backend
 from opdoctor.diagnosis.case import Case
-from opdoctor.diagnosis.findings import Finding, Fix, Outcome, Skip
+from opdoctor.diagnosis.findings import Doubt, Finding, Fix, Outcome, Scope, Skip
 from opdoctor.text import sentences
 
 from ...stages.dependencies.dating import is_only_a_release, stand_in
@@ -22,8 +22,10 @@ def check_runtimes(case: Case) -> Iterator[Outcome]:
         if not target.exists or backend.lives_on_device:
             continue
         # A program, or an application on a board, may carry the runtime inside.
-        is_fault = bool(target.named_python) and not (target.named_host or target.is_image)
         python = target.python
+        is_installed = any(each.is_installed_in(python) for each in case.inputs.packages)
+        is_meant = bool(target.named_python) or is_installed
+        is_fault = is_meant and not (target.named_host or target.is_image)
         evidence = [say("python-searched", python=python.command)] if python else []
         yield Finding(
             "runtime-not-found",
@@ -36,6 +38,8 @@ def check_runtimes(case: Case) -> Iterator[Outcome]:
             severity="error" if is_fault else "warning",
             backend=backend.name,
         )
+        if is_fault and is_installed:
+            yield Doubt(Scope(case.paths, stages=["load"]), None, None)
 
 
 def _tables_suffice(case: Case, backend: Backend) -> bool:

@@ -31,7 +31,7 @@ def check_paths(case: Case) -> Iterator[Finding]:
     tables = say.tables["variables"]
     for name, value in _known_variables(case).items():
         if name in tables["path_lists"].split():
-            entries = re.split(r"[:\s]" if name == "LD_PRELOAD" else ":", value)
+            entries = re.split(r"[:\s]" if name == "LD_PRELOAD" else os.pathsep, value)
         else:
             entries = [value] if name in tables["paths"].split() else []
         # The loader searches for a bare name in LD_PRELOAD, and expands $ORIGIN and $LIB.

@@ -67,7 +67,7 @@ def check_spelling(case: Case) -> Iterator[Finding]:
                     "env-var-unknown",
                     "dependencies",
                     say("variable-misspelt", name=name, meant=meant),
-                    Fix(say("fix-spelling"), (f'export {meant}="${name}"',)),
+                    Fix(say("fix-spelling"), (case.target.shell.copy_variable(name, meant),)),
                     name,
                     severity="warning",
                     confidence="likely",
