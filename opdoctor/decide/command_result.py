@@ -27,6 +27,8 @@ class CommandResult(NamedTuple):
     output_says: Sequence[Finding]
     without_error: Sequence[Skip]
     """What stays undecided if no error is found."""
+    crash: Finding | None = None
+    """Where it died of a signal."""
 
 
 def apply_command_result(
@@ -51,6 +53,10 @@ def apply_command_result(
     )
     if command.failed or printed_an_error:
         state.findings += list(_from_the_output(state, command, only_logged))
+    if command.crash and all(each.id != "crash-on-load" for each in state.findings):
+        # An abort on an error that is told already adds only its place.
+        is_news = command.crash.path is not None or not state.has_error
+        state.findings.append(command.crash if is_news else replace(command.crash, severity="note"))
     if not state.has_error:
         key = "failure-not-explained" if command.failed else "error-printed"
         unexplained = Skip("failure-not-explained", "run", say(key))

@@ -40,9 +40,9 @@ def calls_request(case: Case, backend: Backend, first: int | None = None) -> dic
 
 
 @fact
-def given_arrays(case: Case) -> list[str]:
+def given_arrays(case: Case) -> dict[str, list[int]]:
     if case.options.call_inputs is None:
-        return []
+        return {}
     from ..formats.npz import array_names
 
     return array_names(case.options.call_inputs)

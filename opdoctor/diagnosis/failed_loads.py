@@ -11,7 +11,7 @@ from .traced_libraries import TracedLibrary
 _wording = Catalogue(__file__, "messages.toml")
 
 
-def failed_load(library: TracedLibrary, run: Run) -> Finding | Skip:
+def failed_load(library: TracedLibrary, run: Run, crash: Finding | None) -> Finding | Skip:
     if library.status == "absent":
         return _absent(library, run)
     if library.status == "refused" or (library.is_installed and not run.status):
@@ -20,9 +20,18 @@ def failed_load(library: TracedLibrary, run: Run) -> Finding | Skip:
     during = say("ended-while-loading", name=library.name, ending=run.ending)
     if not run.status:
         during = _wording("child-ended-while-loading", name=library.name)
-    fix = Fix(rule_named("crash-on-load").fix)
+    fix, evidence = Fix(rule_named("crash-on-load").fix), crash.evidence if crash else ()
+    if crash:
+        fix = Fix(Catalogue(__file__, "crash_messages.toml")("fix-crash-on-load"))
     return Finding(
-        "crash-on-load", "load", during, fix, library.name, library.path, confidence="likely"
+        "crash-on-load",
+        "load",
+        during,
+        fix,
+        library.name,
+        library.path,
+        evidence,
+        confidence="likely",
     )
 
 

@@ -19,7 +19,10 @@ from .registry import backends
 
 LoadStatus = Literal["loaded", "refused", "unfinished", "absent"]
 
-_WINDOWS_PATH = r"""(?:\b[A-Za-z]:\\[^'"\n:*?<>|]{0,400}?|[\w.-]{1,200}\\[\w.\\+-]{0,400})\.\w{2,5}(?![\w.\\-])"""
+_WINDOWS_PATH = (
+    r"""(?:\b[A-Za-z]:\\[^'"\n:*?<>|]{0,400}?|[\w.-]{1,200}\\[\w.\\+-]{0,400})"""
+    r"\.\w{2,5}(?![\w.\\-])"
+)
 TRACEBACK = "Traceback (most recent call last)"
 _INSTALLED = re.compile(
     r"/(site-packages|dist-packages|lib-dynload|libexec|lib/gcc)/|^(/usr(/local)?)?/lib(64)?/"

@@ -24,6 +24,7 @@ from ..probe.children import Run
 from ..probe.scratch import temporary_folder
 from ..probe.tracing import Program, Traced
 from ..shells import HERE
+from ..target.ownership import is_installed_file
 from ..target.process import Residents, started_as
 from ..target.python import is_python
 from ..target.target import Target, choose_target
@@ -32,7 +33,7 @@ from .case import Case, Options
 from .collecting import collect
 from .concluding import describe_target
 from .failed_loads import failed_load
-from .findings import Detail, Finding, Outcome, Passed, Skip
+from .findings import Finding, Fix, Outcome, Passed, Remark, Skip
 from .inputs import Inputs
 from .logs import explain, log_readers
 from .reading import read_inputs
@@ -139,15 +140,45 @@ def _result(
     is_traced = hosts[0].program.trace is not None and not traced.hindrance
     if is_traced and all(each.status == "absent" for each in met):
         open_ends.insert(0, Skip("not-traced", "load", _wording("no-plugin-seen")))
+    crash = _crash(traced, met, home) if run.status and traced.crashes else None
     return CommandResult(
         failed=bool(run.status),
         has_traceback=TRACEBACK in run.output,
         all_started=not stillborn,
         folder=home,
         libraries=met,
-        failed_loads=[(each, failed_load(each, run)) for each in met if each.status != "loaded"],
+        failed_loads=[
+            (each, failed_load(each, run, crash)) for each in met if each.status != "loaded"
+        ],
         output_says=explain(run.output).findings if run.status or stillborn else [],
         without_error=open_ends,
+        crash=crash,
+    )
+
+
+def _crash(traced: Traced, met: Sequence[TracedLibrary], home: str) -> Finding | None:
+    """The command's own, or else the first among the programs that it started."""
+    from .crash_sites import say as words
+    from .crash_sites import site_of
+
+    crash = max(traced.crashes, key=lambda each: each.is_command)
+    own = [each.path for each in met if each.status != "absent"]
+    own += [] if is_python(crash.program) or is_installed_file(crash.program) else [crash.program]
+    if (site := site_of([crash.dump], own)) is None:
+        return None
+    ending, name = Run([], -crash.dump["signal"], 0, "").ending, os.path.basename(crash.program)
+    key = "command-crashed" if crash.is_command else "child-crashed"
+    fix = "fix-own-crash" if site.is_users else "fix-plugin-crash"
+    return Finding(
+        "command-crashed",
+        "run",
+        words(key, program=name, ending=ending, place=site.place),
+        Fix(words(fix if site.is_in_plugin else "fix-other-crash")),
+        os.path.basename(site.path),
+        site.path.removeprefix(f"{home}/") if site.is_in_plugin else None,
+        site.evidence,
+        # A script may go on after one of its programs has died, and fail for another reason.
+        confidence="confirmed" if crash.is_command else "likely",
     )
 
 
@@ -252,8 +283,9 @@ def _going_further(
 def _add_remarks(
     decided: Decided, traced: Traced, hosts: Sequence[_Host], met: Sequence[TracedLibrary]
 ) -> None:
-    rows = [(0, say(f"status-{each.status}", path=each.path)) for each in met[:_MOST_LIBRARIES]]
-    decided.details.append(Detail(say("command-ended", ending=traced.run.ending), rows))
+    listed = sorted(met, key=lambda each: each.status == "loaded")[:_MOST_LIBRARIES]
+    rows = [(0, say(f"status-{each.status}", path=each.path)) for each in listed]
+    decided.details.append(Remark(say("command-ended", ending=traced.run.ending), rows))
     if traced.hindrance:
         reason = _wording("no-room-for-trace", reason=traced.hindrance)
         decided.add([Skip("not-traced", "load", reason)])

@@ -18,40 +18,44 @@ _MAGIC = b"\x93NUMPY"
 _LONGEST_HEADER = 10_000  # NumPy's own limit.
 
 
-def array_names(path: str) -> list[str]:
-    """In the file's order. Raises `InputError` unless each is a whole array of numbers or text."""
+def array_names(path: str) -> dict[str, list[int]]:
+    """With their shapes. Raises `InputError` unless each is a whole array of numbers or text."""
     try:
         with open(path, "rb") as file:
             start = file.read(len(_MAGIC))
         if not start.startswith(b"PK"):
             raise InputError(say("npz-is-npy" if start == _MAGIC else "npz-not-one", path=path))
         with open_zip(path) as archive:
-            faults = {each.filename: _fault(archive, each) for each in archive.infolist()}
+            found = {each.filename: _examined(archive, each) for each in archive.infolist()}
     except (OSError, ArchiveError) as error:
         reason = error.strerror if isinstance(error, OSError) else error.args[0]
         raise InputError(say("npz-unreadable", path=path, reason=reason)) from None
-    if not faults:
+    if not found:
         raise InputError(say("npz-empty", path=path))
-    for name, fault in faults.items():
-        if fault:
+    for name, fault in found.items():
+        if isinstance(fault, str):
             raise InputError(say(fault, path=path, name=name.removesuffix(".npy")))
-    return [name.removesuffix(".npy") for name in faults]
+    return {
+        name.removesuffix(".npy"): each for name, each in found.items() if isinstance(each, list)
+    }
 
 
-def _fault(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> str | None:
+def _examined(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> list[int] | str:
+    """Its shape, or the key of what is wrong with it."""
     with open_member(archive, member) as content:
         try:
-            dtype, count = _header(content)
+            dtype, shape = _header(content)
         except (ValueError, SyntaxError, TypeError, KeyError, RecursionError):
             return "npz-not-an-array"
         left = member.file_size - content.tell()
     plain = re.fullmatch(r"[<>|=]?([biufcSU])(\d+)", dtype)
     if plain is None:
         return "npz-pickled" if "O" in dtype[:2] else "npz-odd-type"
-    return "npz-cut" if left < count * int(plain[2]) * (4 if plain[1] == "U" else 1) else None
+    size = math.prod(shape) * int(plain[2]) * (4 if plain[1] == "U" else 1)
+    return "npz-cut" if left < size else shape
 
 
-def _header(content: IO[bytes]) -> tuple[str, int]:
+def _header(content: IO[bytes]) -> tuple[str, list[int]]:
     start = content.read(len(_MAGIC) + 2)
     if start[:-2] != _MAGIC:
         raise ValueError
@@ -59,4 +63,4 @@ def _header(content: IO[bytes]) -> tuple[str, int]:
     header = ast.literal_eval(content.read(min(length, _LONGEST_HEADER)).decode())
     if not all(isinstance(size, int) and size >= 0 for size in header["shape"]):
         raise ValueError
-    return str(header["descr"]), math.prod(header["shape"])
+    return str(header["descr"]), list(header["shape"])

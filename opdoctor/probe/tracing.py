@@ -27,6 +27,7 @@ from ..formats.loader_trace import CATEGORIES, Trace, read_traces
 from ..privacy import remember
 from .children import Run
 from .scratch import temporary_root
+from .suspects import Crash, Suspects
 
 if sys.platform == "win32":
     from .windows_command import run_command
@@ -62,6 +63,7 @@ class Traced(NamedTuple):
     lost_output: OSError | None = None
     hindrance: str | None = None
     """Why no trace could be kept."""
+    crashes: Sequence[Crash] = ()
 
 
 def run_traced(command: Sequence[str]) -> Traced:
@@ -76,7 +78,7 @@ def run_traced(command: Sequence[str]) -> Traced:
         run, lost = run_command(command, environ)
         return Traced(run, [first], lost)
     try:
-        observer = _Observer(_trace_folder())
+        observer = _Observer(_trace_folder(), suspects := Suspects(first.executable, environ))
     except (OSError, HinderedError) as error:
         run, lost = run_command(command, environ)
         reason = error.message if isinstance(error, HinderedError) else error.strerror
@@ -88,13 +90,16 @@ def run_traced(command: Sequence[str]) -> Traced:
     observer.start()
     try:
         try:
-            run, lost = run_command(command, environ | tracing)
+            with suspects.stopping_last():
+                run, lost = run_command(command, environ | tracing, suspects.started)
         finally:
             observer.stop()
         try:
             # A trace that is cut short would read as a load that never finished.
             _require_room(str(observer.folder), _ROOM_LEFT)
-            return Traced(run, list(observer.programs(first)) or [first], lost)
+            return Traced(
+                run, list(observer.programs(first)) or [first], lost, None, suspects.crashes
+            )
         except OSError as error:
             return Traced(run, [first], lost, error.strerror)
     finally:
@@ -116,9 +121,10 @@ def _require_room(folder: str, size: int) -> None:
 
 
 class _Observer(threading.Thread):
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, suspects: Suspects) -> None:
         super().__init__(daemon=True)
         self.folder, self.prefix = folder, str(folder / "trace")
+        self._suspects = suspects
         self._stopping = threading.Event()
         self._seen: dict[tuple[int, str], Program] = {}
 
@@ -184,6 +190,7 @@ class _Observer(threading.Thread):
                 before = self._seen.get((pid, arguments[0]))
                 folders = list(dict.fromkeys((folder, *(before.folders if before else ()))))
                 self._seen[pid, arguments[0]] = Program(arguments, executable, environ, folders)
+                self._suspects.seen(pid, executable, environ)
 
 
 def _too_brief_to_see(trace: Trace, first: Program) -> Program:

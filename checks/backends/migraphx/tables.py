@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import os
 import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from opdoctor.diagnosis.calling import calls_request
 from opdoctor.diagnosis.case import Case, fact
 from opdoctor.diagnosis.inputs import Library, Model
 from opdoctor.formats.onnx_skeleton import write_skeleton
 from opdoctor.probe.children import Run, last_lines
+from opdoctor.text import Text
 
 from ...stages.dependencies.link import link_of
 from ...stages.load.attempts import loads, plugins_of
 from ...stages.load.probing import run_probe
+from ...stages.model.required_ops import custom_ops
+from ...stages.run.calls import model_label
 from . import say
 from .backend import BACKEND
 from .installation import Installation, find_installation, is_core
@@ -60,7 +65,9 @@ def live_tables(case: Case) -> Tables | None:
 
 
 @fact
-def read_tables(case: Case, *bridges: str, placeholders: tuple[str, ...] = ()) -> Tables | None:
+def read_tables(
+    case: Case, *bridges: str, placeholders: tuple[str, ...] = (), first_call: int | None = None
+) -> Tables | None:
     installation = find_installation(case)
     if not (case.target.runs_code and installation and _listing_functions(installation)):
         return None
@@ -74,7 +81,17 @@ def read_tables(case: Case, *bridges: str, placeholders: tuple[str, ...] = ()) -
         write_skeleton(model.location, path := folder / f"{index}.onnx")
         skeletons[model] = str(path)
     paths = [*(library.location for library in libraries), *bridges]
-    job = {"plugins": paths, "placeholders": placeholders, "models": [*skeletons.values()]}
+    job: dict[str, object] = {
+        "plugins": paths,
+        "placeholders": placeholders,
+        "models": [*skeletons.values()],
+    }
+    if case.options.call and not (bridges or placeholders or _why_not_called(case)):
+        labelled = [
+            (model_label(each.path, _custom(case, each)), os.path.abspath(each.location))
+            for each in case.inputs.models
+        ]
+        job |= {"call_models": labelled, **calls_request(case, BACKEND, first_call)}
     run = run_tables(case, installation, libraries, job)
 
     before = built_in = Listing(**run.result("runtime") or {"operations": [], "parsers": []})
@@ -87,6 +104,25 @@ def read_tables(case: Case, *bridges: str, placeholders: tuple[str, ...] = ()) -
             )
             added[library], before = Listing(*new), now
     return Tables(run, skeletons, built_in, added)
+
+
+def start_calls(case: Case, first: int | None) -> Run | Text | None:
+    tables = read_tables(case) if first is None else read_tables(case, first_call=first)
+    return tables and (_why_not_called(case) or tables.run)
+
+
+def _why_not_called(case: Case) -> Text | None:
+    installation = find_installation(case)
+    if not (installation and installation.library("c")):
+        return say("no-call", reason=say("no-c-api"))
+    for library in plugins_of(case, BACKEND):
+        if library.imports_any(b"hip", b"__hip", b"rocblas", b"miopen"):
+            return say("no-call", reason=say("for-the-gpu", name=library.name))
+    return None
+
+
+def _custom(case: Case, model: Model) -> list[str]:
+    return [each.node.op_type for each in custom_ops(case) if each.model is model]
 
 
 def run_tables(

@@ -21,6 +21,8 @@ def check_scripts(case: Case) -> Iterable[Outcome]:
 
 
 def _checks() -> list[Check]:
+    from ...stages.run.calls import calls_check
+    from .calls import check_left_out, start_calls
     from .functions import check_functions
     from .julia_files import check_julia_files
     from .libjulia import check_julia_support
@@ -34,6 +36,8 @@ def _checks() -> list[Check]:
         Check("registration", check_string_abi),
         Check("registration", check_scripts),
         Check("model", check_functions),
+        Check("run", check_left_out),
+        calls_check(BACKEND, say, start_calls),
     ]
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from opdoctor.diagnosis.case import Case
-from opdoctor.diagnosis.findings import Detail, Finding, Fix, Outcome
+from opdoctor.diagnosis.findings import Finding, Fix, Outcome, Remark
 from opdoctor.probe.children import Run
 from opdoctor.probe.compiler import Recipe
 from opdoctor.text import Text, some
@@ -51,7 +51,7 @@ def _judge_pyfunc(run: Run) -> Iterator[Outcome]:
     numbers = say("sines", angles=ANGLES, got=_rounded(got), expected=_rounded(expected))
     pairs = zip(got, expected, strict=False)
     if len(got) == len(expected) and all(math.isclose(*pair, abs_tol=1e-6) for pair in pairs):
-        yield Detail(say("pyfunc-works"), [(0, numbers)])
+        yield Remark(say("pyfunc-works"), [(0, numbers)])
     else:
         yield _failure("kernel-wrong-result", say("pyfunc-wrong"), numbers)
 

@@ -1,4 +1,4 @@
-"""The functions that MindSpore looks up in an aot library. None of them is ever called here."""
+"""The functions that MindSpore looks up in an aot library."""
 
 from __future__ import annotations
 
@@ -44,7 +44,9 @@ def check_functions(case: Case) -> Iterator[Outcome]:
         library, name, is_asked = found[0]
         names = [each.name for each in found]
         model = Passed("model") if is_asked else name_one(names, f"{library.path}:{name}")
-        yield unless_faulty(case, Passed("registration"), model, not_called)
+        yield unless_faulty(
+            case, Passed("registration"), model, *[not_called] * (not case.options.call)
+        )
     elif libraries and not any(map(c_functions, libraries)):
         first, fix = libraries[0], say("fix-nothing-exported")
         message = say("nothing-exported", library=first.name)

@@ -21,6 +21,7 @@ from opdoctor.diagnosis.inputs import Model
 from opdoctor.diagnosis.registry import rule_named
 
 from ...stages.model.required_ops import RequiredOp
+from ...stages.run.crashes import crash_in_plugin
 from . import say
 from .backend import BACKEND
 from .built_ins import runtime_facts
@@ -38,7 +39,10 @@ def confirm(
     own = Scope(backends=[BACKEND.name], names=[model.path], at_least="note")
     if refusal is None:
         yield Doubt(own, None, "error", "likely")
-        if real and real.run.result("runtime"):
+        died = real and real.run.failed_at("session", real.skeletons[model])
+        if real and died and (crash := crash_in_plugin(case, real.run, model.path, say("opening"))):
+            yield from _unless_a_plugin_fails(case, crash)
+        elif real and real.run.result("runtime"):
             reason = say("no-session", reason=real.run.failure)
             yield from _unless_a_plugin_fails(case, Skip("probe-failed", "model", reason))
         return

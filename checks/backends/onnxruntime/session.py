@@ -16,7 +16,8 @@ from opdoctor.probe.children import Run
 from ...stages.load.probing import run_probe
 from . import say
 from .backend import BACKEND
-from .recording import asks_too_much, callable_plugins
+from .calls import calls_job
+from .recording import asks_too_much, callable_plugins, usable_as_given
 
 _SCRIPT = Path(__file__).with_name("session_probe.py")
 _TOO_NEW = 9999
@@ -45,21 +46,27 @@ class Sessions(NamedTuple):
 
 
 @fact
-def sessions(case: Case) -> Sessions | None:
+def sessions(case: Case, first_call: int | None = None) -> Sessions | None:
     runtime = case.runtime(BACKEND)
     if not (case.target.runs_code and runtime and runtime.is_python_package):
         return None
-    return open_sessions(case, {model: {} for model in case.inputs.models})
+    models: dict[Model, Renames] = {model: {} for model in case.inputs.models}
+    return open_sessions(case, models, **calls_job(case, first_call))
 
 
-def open_sessions(case: Case, models: Mapping[Model, Renames]) -> Sessions:
+def start_calls(case: Case, first: int | None) -> Run | None:
+    real = sessions(case) if first is None else sessions(case, first)
+    return real.run if real and usable_as_given(case) else None
+
+
+def open_sessions(case: Case, models: Mapping[Model, Renames], **job: object) -> Sessions:
     folder = Path(tempfile.mkdtemp(dir=case.scratch))
     skeletons: dict[Model | None, str] = {None: _identity_model(folder / "plain.onnx")}
     for index, (model, renames) in enumerate(models.items()):
         write_skeleton(model.location, path := folder / f"{index}.onnx", renames)
         skeletons[model] = str(path)
     usable = [library for library in callable_plugins(case) if not asks_too_much(case, library)]
-    return Sessions(run_session(case, usable, {"models": [*skeletons.values()]}), skeletons)
+    return Sessions(run_session(case, usable, {"models": [*skeletons.values()], **job}), skeletons)
 
 
 def run_session(case: Case, libraries: Sequence[Library], job: Mapping[str, object]) -> Run:

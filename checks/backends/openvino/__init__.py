@@ -9,10 +9,12 @@ from .backend import BACKEND  # noqa: E402
 
 
 def _checks() -> list[Check]:
+    from ...stages.run.calls import calls_check
     from .ir import check_files
     from .kernels import check_kernels
     from .matching import check_models
     from .registration import check_loading, check_registration
+    from .verdicts import start_calls
 
     return [
         Check("file", check_files),
@@ -20,6 +22,7 @@ def _checks() -> list[Check]:
         Check("registration", check_registration),
         Check("model", check_models),
         Check("run", check_kernels),
+        calls_check(BACKEND, say, start_calls),
     ]
 
 

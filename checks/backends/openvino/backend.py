@@ -20,6 +20,7 @@ ENTRY_POINT = "create_extensions"
 
 _EXTENSION_MARKS = (
     b"_ZN2ov15BaseOpExtension", b"_ZN2ov2op2OpC", b"_ZTIN2ov2op2OpE",
+    b"??0BaseOpExtension@ov@@", b"??0ConversionExtension@frontend@ov@@",
     b"_ZN2ov8frontend23ConversionExtensionBase", b"_ZN2ov8frontend4onnx19ConversionExtension",
 )  # fmt: skip
 # Of a device, a frontend, and an extension of the API before 2.0. These define ops too.
@@ -27,7 +28,9 @@ _OTHER_ENTRY_POINTS = (
     b"create_plugin_engine", b"CreatePluginEngine", b"get_front_end_data", b"GetFrontEndData",
     b"CreateExtensionShared",
 )  # fmt: skip
-OWN_LIBRARY = re.compile(r"libopenvino(_c|_(\w+)_frontend|_\w+_plugin)?\.(so|(\d+\.)*dylib)")
+OWN_LIBRARY = re.compile(
+    r"(?:lib)?openvino(_c|_(\w+)_frontend|_\w+_plugin)?\.(so|(\d+\.)*dylib|dll)"
+)
 _IR_ROOT = re.compile(r"<net\s[^>]*\bversion\s*=")
 
 
@@ -39,6 +42,7 @@ class OpenVino(OnnxReader):
     entry_points = (ENTRY_POINT,)
     suffixes = (".xml",)
     precedence = -1
+    alters_dll_search = True
     shared_symbols = r"(ov|ngraph|InferenceEngine)::"
 
     def recognises(self, library: Library) -> bool:
@@ -50,7 +54,7 @@ class OpenVino(OnnxReader):
         # An application's library, or a Python module, hands its ops to a `Core` itself.
         return (
             library.imports_any(*_EXTENSION_MARKS)
-            and not library.imports_any(b"_ZN2ov4Core")
+            and not library.imports_any(b"_ZN2ov4Core", b"??0Core@ov@@")
             and not library.is_python_module
         )
 

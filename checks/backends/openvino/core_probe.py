@@ -66,7 +66,7 @@ def main(probe: Probe) -> None:
         openvino = openvino if hasattr(openvino, "Core") else import_module("openvino.runtime")
     probe.prepare_host()
     with probe.step("core"):  # Only now: openvino_tokenizers adds itself to each new one.
-        core = openvino.Core()
+        core = probe.kept["core"] = openvino.Core()
     for path in request["plugins"]:
         probe.load_plugin(path)
         with probe.step("register", path, plugin=True):

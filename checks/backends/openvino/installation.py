@@ -8,8 +8,11 @@ from pathlib import Path
 
 from opdoctor.diagnosis.backend import Runtime
 from opdoctor.diagnosis.case import Case, fact
+from opdoctor.formats.files import matching
+from opdoctor.formats.loadable import Defect
 
 from ...knowledge.marks import string_abi_offered
+from ...knowledge.versions import dotted
 from ...stages.model.installed import Core, Places, find_core, release_in
 from . import say
 
@@ -22,6 +25,8 @@ def core_of(case: Case) -> Core | None:
 
 
 def describe(case: Case) -> Runtime | None:
+    if case.target.windows:
+        return _on_windows(case)
     if (core := core_of(case)) is None:
         return None
     is_in_wheel = os.path.isfile(f"{core.folder}/../__init__.py")
@@ -32,6 +37,24 @@ def describe(case: Case) -> Runtime | None:
         (core.path,) if core.is_imported else (),
         shared=core.shared,
         string_abi=string_abi_offered(core.image),
+    )
+
+
+def _on_windows(case: Case) -> Runtime | None:
+    """In the host program, or else in the wheel."""
+    from ...stages.dependencies.windows.hosts import windows_host
+
+    host, python = windows_host(case), case.target.python
+    held = host.module("openvino.dll") if host else None
+    paths = [held.path] if held else python.find("openvino/libs/openvino.dll") if python else []
+    if not paths or isinstance(core := case.target.files.pe(paths[0]), Defect):
+        return None
+    folder = os.path.dirname(core.path)
+    return Runtime(
+        dotted((core.file_version or ())[:3]) or None,
+        folder if held else os.path.dirname(folder),
+        tuple(matching(folder, "openvino*.dll")),
+        (core.path, *matching(folder, "openvino_*_frontend.dll")),
     )
 
 

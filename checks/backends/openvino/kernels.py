@@ -11,6 +11,7 @@ from opdoctor.diagnosis.inputs import Model
 from opdoctor.formats.elf import ElfImage
 from opdoctor.text import Text
 
+from ...stages.run.crashes import crash_in_plugin
 from . import say
 from .extensions import plugins
 from .verdicts import MOST_WEIGHT_BYTES, Answer, Verdicts, verdicts
@@ -43,6 +44,12 @@ def _judge(case: Case, real: Verdicts, model: Model) -> Outcome | None:
         return Passed("run")
     if ran and (failed := _EVALUATE_FAILED.search(ran.refusal)):
         return _evaluate_fails(case, model, failed[1], ran)
+    if case.options.call:
+        return None
+    if real.run.failed_at("infer", step.subject) and (
+        crash := crash_in_plugin(case, real.run, model.path, say("on-zeros"), "warning")
+    ):
+        return crash
     reason = say("not-run", message=ran.one_line if ran else real.run.failure)
     return Skip("session-inconclusive", "run", reason, undecided=False)
 

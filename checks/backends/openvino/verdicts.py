@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from opdoctor.diagnosis.calling import calls_request
 from opdoctor.diagnosis.case import Case, fact
 from opdoctor.diagnosis.inputs import Library, Model
 from opdoctor.formats.onnx_skeleton import Renames, write_skeleton
@@ -16,8 +17,10 @@ from opdoctor.probe.children import Run
 from opdoctor.text import Text
 
 from ...stages.load.probing import run_probe
+from ...stages.run.calls import model_label
 from . import say
-from .extensions import callable_plugins
+from .backend import BACKEND
+from .extensions import FROM_ONNX, OP, callable_plugins, registered_as, usable_as_given
 from .installation import core_of
 from .ir import ir_models
 
@@ -68,9 +71,34 @@ def verdicts(case: Case) -> Verdicts | None:
     for model in case.inputs.models:
         is_small = os.path.getsize(model.location) <= MOST_WEIGHT_BYTES
         paths[model] = [*[model.location] * is_small, _skeleton(case, model, {})]
-    job = {"models": list(paths.values()), "compile": bool(callable_plugins(case))}
+    job: dict[str, object] = {
+        "models": list(paths.values()),
+        "compile": bool(callable_plugins(case)),
+    }
+    job |= {} if paths else _calls_job(case, None)
     run = run_core(case, callable_plugins(case), job)
     return Verdicts(run, {model: each[0] for model, each in paths.items()})
+
+
+def start_calls(case: Case, first: int | None) -> Run | None:
+    if not ((real := verdicts(case)) and usable_as_given(case)):
+        return None
+    if first is None and not real.subjects:
+        return real.run
+    # A process that has compiled a model has threads, and cannot fork.
+    return run_core(case, callable_plugins(case), _calls_job(case, first))
+
+
+def _calls_job(case: Case, first: int | None) -> dict[str, object]:
+    if not case.options.call:
+        return {}
+    ops = {op.name: op.library.location for op in registered_as(case, OP)}
+    mapped = {*ops, *(op.name for op in registered_as(case, FROM_ONNX))}
+    models = []
+    for model in (*case.inputs.models, *ir_models(case)):
+        used = (node.op_type for node in model.onnx.graph_nodes if node.op_type in mapped)
+        models.append((model_label(model.path, used), os.path.abspath(model.location)))
+    return {"call_models": models, "call_ops": ops, **calls_request(case, BACKEND, first)}
 
 
 def reads_when_renamed(case: Case, model: Model, renames: Renames) -> bool:

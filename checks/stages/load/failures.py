@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import re
 import signal
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from opdoctor.diagnosis.backend import Backend
 from opdoctor.diagnosis.case import Case, fact
@@ -27,6 +29,9 @@ from opdoctor.probe.hindrance import memory_caveat
 from opdoctor.text import Text, sentences
 
 from . import say
+
+if TYPE_CHECKING:
+    from opdoctor.diagnosis.crash_sites import Site
 
 
 def not_reached(library: Library, stage: Stage) -> Skip:
@@ -56,6 +61,20 @@ def names_in(message: str) -> set[str]:
     return set(about_message(message).symbols or (*words, *map(os.path.basename, words)))
 
 
+def whereabouts(run: Run, plugins: Sequence[Library]) -> tuple[Text, ...]:
+    """Where the process was when it crashed or hung, if that was seen."""
+    site = site_of(run, plugins)
+    return site.evidence if site else ()
+
+
+def site_of(run: Run, plugins: Sequence[Library]) -> Site | None:
+    if not run.dumps:
+        return None
+    from opdoctor.diagnosis import crash_sites
+
+    return crash_sites.site_of(run.dumps, (each.location for each in plugins))
+
+
 def crash_finding(
     case: Case,
     library: Library,
@@ -73,7 +92,8 @@ def crash_finding(
         return refusal
     message = say("crashed", name=library.name, during=during, ending=run.ending)
     printed = [say("it-printed", line=line) for line in last_lines(run.output, 4)]
-    evidence = [*(printed or [say("printed-nothing")]), *filter(None, [caveat])]
+    place = whereabouts(run, case.libraries)
+    evidence = [*place, *(printed or [say("printed-nothing")]), *filter(None, [caveat])]
     control = _control(case, backend) if backend else []
     failure = next((each for each in control if isinstance(each, Finding)), None)
     if failure and failure.id != "toolchain-broken":
@@ -87,7 +107,7 @@ def crash_finding(
         "crash-on-load",
         stage,
         message,
-        Fix(sentences(advice, _crash_advice(run))),
+        Fix(sentences(advice, _crash_advice(run, bool(place)))),
         library.name,
         library.path,
         tuple(evidence),
@@ -96,11 +116,15 @@ def crash_finding(
     )
 
 
-def _crash_advice(run: Run) -> Text:
+def _crash_advice(run: Run, is_located: bool) -> Text:
     if run.status == -signal.SIGILL:
         return say("fix-illegal-instruction")
     if "ASan runtime does not come first" in run.output:
         return say("fix-sanitizer")
+    if is_located:
+        from opdoctor.diagnosis import crash_sites
+
+        return crash_sites.say("fix-crash-on-load")
     return say("fix-hang" if run.status is None else "fix-crash")
 
 

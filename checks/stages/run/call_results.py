@@ -13,12 +13,12 @@ from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.findings import (
     About,
     Contingent,
-    Detail,
     Finding,
     Fix,
     Observation,
     Outcome,
     Passed,
+    Remark,
     Scope,
     Severity,
     Skip,
@@ -31,10 +31,12 @@ from opdoctor.privacy import excerpt
 from opdoctor.probe.children import Run, last_lines
 from opdoctor.text import Catalogue, Text, sentences, shell_line, some
 
+from ..load.failures import site_of, whereabouts
 from . import say
 from .calls import Called, Event
 
 NOT_CALLED = "not-called"
+_FAULTS = ("contradicts", "unwritten", "modified")
 _MISSING_SYMBOL = r"symbol lookup error: .*undefined symbol: ([^\s,]+)"
 
 
@@ -45,15 +47,22 @@ def weigh(
         yield _none_made(backend, calls)
         return
     ops = [_Op(case, backend, wording, each) for each in calls]
-    yield Detail(say("calls-made", title=backend.title), [row for op in ops for row in op.rows()])
-    for op in ops:
-        yield from op.outcomes()
+    count = sum(op.works for op in ops)
+    title = say("calls-made", title=backend.title, count=count, total=len(ops))
+    yield Remark(title, [row for op in ops for row in op.rows()])
+    outcomes = [each for op in ops for each in op.outcomes()]
+    yield from outcomes
+    if count and not any(isinstance(x, Finding) and x.reaches("warning") for x in outcomes):
+        yield Passed("run")
     yield from _narrow_types([op for op in ops if op.works])
     if unsettled := [op.name for op in ops if op.awaits_real_inputs]:
         first = next(op for op in ops if op.awaits_real_inputs)
         key = "rejected-one" if len(unsettled) == 1 else "rejected-several"
+        key = "rejected-given" if first.has_real_inputs else key
         reason = say(key, op=first.name, ops=some(unsettled), why=first.objection)
-        yield Skip("inputs-needed", "run", sentences(reason, _rerun(first, len(ops))))
+        refusals = (each.get("refused", "") for each in first.attempts)
+        hint = say("add-attributes") if any(re.search("(?i)attr", x) for x in refusals) else None
+        yield Skip("inputs-needed", "run", sentences(reason, hint, _rerun(first, len(ops))))
     taken = {key for op in ops for event in op.events_with("took") for key in event["took"]}
     if unused := [key for key in given_arrays(case) if key not in taken]:
         wants = [
@@ -76,7 +85,7 @@ def _none_made(backend: Backend, why: Sequence[Called] | Run | Text | None) -> C
 
 
 def _rerun(op: _Op, count: int) -> Text:
-    shown = op.attempts[-1]["attempt"] if op.attempts else []
+    shown = op.attempts[-1]["attempt"]
     names = [each.partition(": ")[0] for each in shown[:4]]
     prefix = f"{op.name}/" if count > 1 else ""
     arrays = ", ".join(f"{prefix + name!r}: ..." for name in names)
@@ -97,23 +106,26 @@ class _Op:
 
     def __init__(self, case: Case, backend: Backend, wording: Catalogue, called: Called) -> None:
         self._case, self._backend, self._wording = case, backend, wording
-        self._end, self._events = called.end, called.events
+        self._events = called.events
+        is_poisoned = any(each["poisoning"] for each in self.events_with("poisoning")[-1:])
+        self._end, self._poisoned_end = (None, called.end) if is_poisoned else (called.end, None)
         inputs = case.inputs
         models = {os.path.abspath(each.location): each.path for each in inputs.models}
         models |= {os.path.abspath(each.location): each.path for each in inputs.artifacts}
         libraries = {each.location: each.path for each in case.libraries}
         self.path = (models | libraries).get(called.path or "")
-        self.name = called.op
+        self.name, self._is_model = called.op, called.path in models
         self.attempts: list[Event] = []
         for event in called.events:
             if "attempt" in event:
                 self.attempts.append({**event, "faults": []})
             elif self.attempts and event.keys() & {"refused", "returned"}:
                 self.attempts[-1].update(event)
-            elif self.attempts and event.keys() & {"contradicts", "unwritten"}:
+            elif self.attempts and event.keys() & _FAULTS:
                 self.attempts[-1]["faults"].append(event)
-        self._has_real_inputs = any(each["is_real"] for each in self.attempts)
+        self.has_real_inputs = any(each["is_real"] for each in self.attempts)
         self._is_addressed = any(each["is_named"] for each in self.events_with("took"))
+        self._is_addressed &= not self.events_with("guessed")
 
     def events_with(self, key: str) -> list[Event]:
         return [event for event in self._events if key in event]
@@ -125,7 +137,9 @@ class _Op:
     @property
     def _is_told(self) -> bool:
         """The backend has its own word for why the attempts failed."""
-        return bool(self.events_with("rule") or self.events_with("skip")) and not self._end
+        reports = self.events_with("rule")
+        is_final = any(self.has_real_inputs or "severity" in x["parameters"] for x in reports)
+        return bool(is_final or self.events_with("skip")) and not self._end
 
     @property
     def type_refusals(self) -> list[Event]:
@@ -134,45 +148,53 @@ class _Op:
 
     @property
     def awaits_real_inputs(self) -> bool:
+        if self.works and not self.has_real_inputs:
+            faults = (fault for each in self.attempts for fault in each["faults"])
+            return any("unwritten" in each and each["count"] == each["size"] for each in faults)
         if self.works or not self.attempts or self._missing_symbol or self._is_told:
             return False
-        return not (self._has_real_inputs and (self._is_addressed or self._end))
+        return not (self.has_real_inputs and (self._is_addressed or self._end))
 
     @property
     def objection(self) -> Text:
         if self._end:
-            return self._end.ending
-        # Most say what they want only once the types are right.
-        told = [each for each in self.attempts if each not in self.type_refusals] or self.attempts
-        return _quoted(told[0]["refused"])
+            return say("took-memory") if self.events_with("megabytes") else self._end.ending
+        return say("left-unwritten") if self.works else _quoted(self._telling["refused"])
+
+    @property
+    def _telling(self) -> Event:
+        """Most say what they want only once the types are right."""
+        return next((x for x in self.attempts if x not in self.type_refusals), self.attempts[0])
 
     def rows(self) -> Iterator[tuple[int, Text]]:
-        for each in self.attempts:
-            if "refused" in each:
-                yield 0, say("row-refused", call=self._shown(each), why=_quoted(each["refused"]))
-            else:
-                key = "row-returned" if "returned" in each else "row-ended"
-                yield 0, say(key, call=self._shown(each))
+        returned = [each for each in self.attempts if "returned" in each]
+        if self._end and self.attempts:
+            yield 0, say("row-ended", call=self._shown(self.attempts[-1]))
+        elif returned:
+            yield 0, say("row-returned", call=self._shown(returned[0]))
+        elif self.attempts:
+            yield 0, say("row-refused", call=self._shown(self._telling), why=self.objection)
 
     def outcomes(self) -> Iterator[Outcome]:
-        severity: Severity = "error" if self._has_real_inputs else "warning"
-        if self._end and self.attempts:
+        is_fair = self.has_real_inputs or (self._is_model and not self.attempts)
+        severity: Severity = "error" if is_fair else "warning"
+        if self._end and (self.attempts or self.events_with("preparing")):
             yield from self._death(self._end, severity)
         elif self._end:
             yield self._not_called(self._end.failure)
-        elif self.works:
-            yield Passed("run")
-        elif self._is_told:
-            pass
-        elif self._has_real_inputs and self._is_addressed:
+        elif self.has_real_inputs and self._is_addressed and not (self.works or self._is_told):
             yield self._unless_foreseen(self.refusal(self.attempts[-1], "error"))
-        elif promised := [each for each in self.type_refusals if each["declared"]]:
+        if not self._is_told and (promised := [x for x in self.type_refusals if x["declared"]]):
             yield self._unless_foreseen(self.refusal(promised[0], "warning"))
-        faulty = next((each for each in self.attempts if each["faults"]), None)
-        yield from (
-            self._output(faulty, each, severity) for each in (faulty or {}).get("faults", ())
-        )
-        for event in self.events_with("rule"):
+        site = self._poisoned_end and site_of(self._poisoned_end, self._case.libraries)
+        if site and site.is_in_plugin and self._poisoned_end and self._poisoned_end.status:
+            message, fix = say("works-by-luck", op=self.name), say("fix-works-by-luck")
+            last = self.attempts[-1:]
+            yield self._finding("crash-on-call", message, "warning", last, *site.evidence, fix=fix)
+        for kind in _FAULTS:  # The first of each, since one spoils the outputs after it.
+            found = [(x, fault) for x in self.attempts for fault in x["faults"] if kind in fault]
+            yield from (self._output(*each, severity) for each in found[:1])
+        for event in {each["key"]: each for each in self.events_with("rule")}.values():
             rule, given = rule_named(event["rule"]), event["parameters"]
             message = self._wording(event["key"], **{"op": self.name, **given})
             fix = (
@@ -180,6 +202,8 @@ class _Op:
             )
             weight = given.get("severity", severity)
             yield self._finding(rule.id, message, weight, self.attempts[-1:], fix=fix)
+            if weight != "error" and self._is_told and not self.works:
+                yield self._not_called(rule.title)
         yield from self._omissions()
 
     def refusal(self, attempt: Event, severity: Severity) -> Finding:
@@ -193,7 +217,18 @@ class _Op:
             yield Skip("inputs-unused", "run", say("inputs-misfit", op=self.name, **event))
         for event in self.events_with("skip"):
             yield self._not_called(self._wording(event["skip"], **event["parameters"]))
-        for event in self.events_with("not_called"):
+        for event in self.events_with("unopened"):
+            message, said = say("not-opened", op=self.name), _quoted(event["unopened"])
+            finding = self._finding(
+                "call-rejected",
+                message,
+                "error",
+                [],
+                say("it-answered", said=said),
+                fix=say("fix-not-opened"),
+            )
+            yield Contingent([Scope(backends=[self._backend.name])], [finding])
+        for event in () if self.events_with("unopened") else self.events_with("not_called"):
             yield self._not_called(_quoted(event["not_called"]))
 
     def _not_called(self, why: Text) -> Contingent:
@@ -203,9 +238,8 @@ class _Op:
 
     def _unless_foreseen(self, finding: Finding) -> Contingent:
         """The tables may have told why no call can work."""
-        return Contingent(
-            [Scope(names=[self.name], but_not=[Scope(rules=[finding.id])])], [finding]
-        )
+        names = [self.name, self.name.rpartition(":")[2], *[self.path or ""] * self._is_model]
+        return Contingent([Scope(names=names, but_not=[Scope(rules=[finding.id])])], [finding])
 
     @property
     def _missing_symbol(self) -> str | None:
@@ -214,7 +248,7 @@ class _Op:
 
     def _death(self, end: Run, severity: Severity) -> Iterator[Outcome]:
         printed = [say("call-printed", line=line) for line in last_lines(end.output, 3)]
-        last = self.attempts[-1:]
+        last, place = self.attempts[-1:], whereabouts(end, self._case.libraries)
         if symbol := self._missing_symbol:
             message = say("symbol-missing", op=self.name, symbol=demangle(encoded(symbol)))
             finding = self._finding("symbol-missing-at-call", message, "error", last, *printed)
@@ -222,19 +256,27 @@ class _Op:
             known = Scope(stages=["symbols"], names=[symbol])
             yield Observation(known, False, message, proves=True)
             yield Contingent([known], [replace(finding, about=About((symbol,), op=self.name))])
+        elif greedy := self.events_with("megabytes"):
+            message = say("call-greedy", op=self.name, megabytes=greedy[0]["megabytes"])
+            yield self._finding(
+                "hang-on-call", message, "warning", last, *place, fix=say("fix-greedy")
+            )
         elif end.status is None:
             message = say("call-hung", op=self.name, seconds=f"{end.seconds_allowed:g}")
             longer = shell_line(["--timeout", f"{end.seconds_allowed * 10:g}"])
             fix = say("fix-hang", option=longer)
-            yield self._finding("hang-on-call", message, severity, last, *printed, fix=fix)
+            yield self._finding("hang-on-call", message, severity, last, *place, *printed, fix=fix)
         else:
             message = say("call-crashed", op=self.name, ending=end.ending)
-            yield self._finding("crash-on-call", message, severity, last, *printed)
+            yield self._finding("crash-on-call", message, severity, last, *place, *printed)
 
     def _output(self, attempt: Event, fault: Event, severity: Severity) -> Finding:
         if "contradicts" in fault:
             message = say("output-contradicts", op=self.name, **fault)
-            return self._finding("output-contradicts-declaration", message, severity, [attempt])
+            return self._finding("output-contradicts-declaration", message, "warning", [attempt])
+        if "modified" in fault:
+            message, fix = say("input-modified", op=self.name, **fault), say("fix-input-modified")
+            return self._finding("kernel-breaks-contract", message, "warning", [attempt], fix=fix)
         is_whole = fault["count"] == fault["size"]
         message = say("output-unwritten" if is_whole else "output-in-part", op=self.name, **fault)
         # Padding and scratch space are left so on purpose.
@@ -261,13 +303,14 @@ class _Op:
             Fix(fix or rule_named(rule).fix),
             self.name,
             self.path,
-            (*calls, *evidence),
+            (*evidence[:3], *calls, *evidence[3:]),
             severity,
             about=About(op=self.name),
         )
 
     def _shown(self, attempt: Event) -> str:
-        return f"{self.name}({', '.join(attempt['attempt'])})"
+        name = os.path.basename(self.path or "") if self._is_model else self.name
+        return f"{name}({', '.join(attempt['attempt'])})"
 
 
 def _quoted(message: str) -> Text:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -44,6 +45,12 @@ def calls_check(backend: Backend, wording: Catalogue, start: Start | None = None
     return Check("run", check_calls)
 
 
+def model_label(path: str, ops: Iterable[str]) -> str:
+    """What the report calls a model's run: its name, and its first custom ops."""
+    names, name = list(dict.fromkeys(ops)), os.path.basename(os.path.normpath(path))
+    return f"{name} ({', '.join(names[:3] + ['...'] * (len(names) > 3))})" if names else name
+
+
 def _listing(case: Case, backend: Backend, first: int | None) -> Run | None:
     plugins = plugins_of(case, backend)
     loaded = tuple(library for library in plugins if loads(case, library))
@@ -71,8 +78,9 @@ def _all_calls(
         for at, own in _by_op(events):
             last = own[-1] if own else {}
             if "status" in last:
-                end = Run([], last["status"], seconds, last.get("output", ""))
-            elif at == first:
+                said, dumps = last.get("output", ""), last.get("dumps", ())
+                end = Run([], last["status"], seconds, said, dumps=dumps)
+            elif at == first or own[-1:] == [{"finished": True}]:
                 end = run
             else:
                 break  # An earlier op may have damaged the process.

@@ -14,7 +14,7 @@ from opdoctor.probe.children import Run
 from opdoctor.probe.compiler import BuildError, Recipe, build
 from opdoctor.text import Text, sentences
 
-from ..load.failures import rule_for_message
+from ..load.failures import rule_for_message, whereabouts
 from . import say
 from .keeping import Example, keep_example
 
@@ -85,6 +85,7 @@ def broken_runtime(backend: Backend, run: Run) -> Outcome:
         )
     message = say("does-not-start", title=backend.title)
     evidence, advice = [say("it-said", reason=run.failure)], None
+    evidence += whereabouts(run, ())[:1]
     if run.cause and run.error and not run.cause.endswith(run.error):
         evidence.append(say("first-cause", cause=" ".join(run.cause.split())))
     if missing := re.search(r"No module named '([\w.]+)'", run.cause or ""):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from opdoctor.diagnosis.backend import Backend
 from opdoctor.diagnosis.case import Case
-from opdoctor.diagnosis.findings import Detail
+from opdoctor.diagnosis.findings import Remark
 from opdoctor.probe.compiler import BuildError, Recipe
 from opdoctor.shells import HERE
 
@@ -35,7 +35,7 @@ def python_example(
 
 def keep_example(
     case: Case, backend: Backend, recipe: Recipe, example: Example
-) -> Iterator[Detail]:
+) -> Iterator[Remark]:
     if case.options.keep is None:
         return
     folder = Path(case.options.keep, backend.name if len(case.backends) > 1 else "")
@@ -50,7 +50,7 @@ def keep_example(
         HERE.script(folder / "run", [example.command]),
     )
     usage = say("kept-usage", build=build, run=run)
-    yield Detail(say("kept", title=backend.title, folder=folder), [(0, usage)])
+    yield Remark(say("kept", title=backend.title, folder=folder), [(0, usage)])
 
 
 def _compiler(case: Case, recipe: Recipe) -> list[str]:

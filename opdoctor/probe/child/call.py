@@ -2,31 +2,41 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import json
+import os
 import random
 import re
 import sys
+import tempfile
 from importlib import import_module
-from typing import Any, Callable, Mapping, Optional, Sequence, Tuple
+from typing import Any, Callable, Iterator, Mapping, Optional, Sequence, Tuple
 
 # A name, numpy's name for the type, and the shape. None is "any", and so is a named dimension.
 Slot = Tuple[str, Optional[str], Optional[Sequence[Any]]]
 
 SIDE = 4
-_RANKS = (2, 1, 3, 4)
+_OUTPUT = r"out(put)?\d*"
+"""The arrays that give an output's type and shape, where the op does not."""
+# Of the first input, and of the others: often they are settings.
+_SHAPES = (*(([SIDE] * rank,) * 2 for rank in (2, 1, 3, 4)), ([SIDE], [1]), ([1], [1]))
 _LONG_SIDE = 300
 _ANY_TYPE = ("float32", "int64")
 _M_PERTURB = -6
-_POISONS = (0xA5, 0x5B)
+_POISONS = (0x5B, 0x6D)  # As floats they are so large that a sum which starts from one stays it.
 
 
 class Call:
     def __init__(self, op: str, request: Mapping[str, Any], is_alone: bool) -> None:
         self.op = op
-        self.has_real_inputs = False
+        self.has_real_inputs = self.has_reported = False
+        self._poison = 0
+        self._examined: set[tuple[str, ...]] = set()
         self.refusal = ""
         """What the last attempt raised."""
+        self.extras: dict[str, Any] = {}
+        """The arrays that came with those for `given`'s arguments, such as attributes."""
         self._request, self._is_alone = request, is_alone
         self._random = random.Random(0)
 
@@ -40,18 +50,52 @@ class Call:
         keys, is_named = self._keys()
         if not keys:
             return None
-        if not (wanted and set(wanted) <= set(keys)) and (wanted or not is_named):
-            is_numbered = all(re.fullmatch(r"arr_\d+", key) for key in keys)
-            may_go_by_order = is_numbered or is_named or not any(names)
-            # Otherwise a slip in one name would swap the arguments.
-            if len(keys) != len(wanted) or not may_go_by_order or set(keys) & set(wanted):
+        if not (set(wanted) <= set(keys) and (wanted or is_named)):
+            ordered = _in_order(keys, is_named or not any(names))
+            # With one of its names among them, a slip in another would swap the arguments.
+            if not ordered or len(ordered) != len(wanted) or set(keys) & set(wanted):
                 self.record(wants=wanted)
                 return None
-            keys = dict(zip(wanted, keys.values()))
+            rest = {name: key for name, key in keys.items() if name not in ordered}
+            keys = {**dict(zip(wanted, map(keys.__getitem__, ordered))), **rest}
         self.has_real_inputs = True
         self.record(took=list(keys.values()), is_named=is_named)
         with import_module("numpy").load(self._request["inputs"], allow_pickle=False) as arrays:
-            return {name: _native(arrays[key]) for name, key in keys.items()}
+            found = {name: _native(arrays[key]) for name, key in keys.items()}
+        self.extras = {name: array for name, array in found.items() if name not in wanted}
+        return found
+
+    def count_given(self) -> int:
+        """For an op that does not say how many inputs it has."""
+        return len(_in_order(self._keys()[0], True))
+
+    def shapes_given(self) -> dict[str, list[int]]:
+        keys = self._keys()[0]
+        return {name: self._request["arrays"][key] for name, key in keys.items()}
+
+    def doubt_inputs(self) -> None:
+        """Part of the call had to be guessed, so a refusal may not be the arrays' fault."""
+        self.record(guessed=True)
+
+    def unwritten(self, like: Any) -> Any:
+        """Within an attempt: an output for a kernel to fill."""
+        numpy = import_module("numpy")
+        return numpy.full(like.nbytes, self._poison, "uint8").view(like.dtype).reshape(like.shape)
+
+    def stop(self) -> None:
+        """From within a callback, where no exception gets through."""
+        self.record(finished=True)
+        os._exit(0)
+
+    def prepare(self, make: Callable[[], Any], must_work: bool = True) -> Any:
+        """For the user's code that runs before there are inputs, as when a model is opened."""
+        self.record(preparing=True)
+        try:
+            return make()
+        except Exception as error:
+            if must_work:
+                self.record(unopened=str(error))
+            raise
 
     def numbers(self, count: int, whole: bool = False) -> list[Any]:
         """Seeded. They make fair indices, sizes, divisors and probabilities."""
@@ -75,21 +119,24 @@ class Call:
         arguments: Mapping[str, Any],
         outputs: Sequence[Slot] = (),
         declared: bool = False,
+        examine: bool = True,
     ) -> bool:
         """Whether `run` returned. It gives a list, whose numpy arrays are examined.
 
+        It is then run again on filled memory, to see what it leaves unwritten.
         `arguments` is for the report. `declared`: the op or the model promises to take their types.
         """
         shown = [f"{name}: {_described(value)}" for name, value in arguments.items()]
         self.record(attempt=shown, is_real=self.has_real_inputs, declared=declared)
         try:
-            results = _poisoned(run, _POISONS[0])
+            results = self._run(run)
         except Exception as error:  # noqa: BLE001
             self.refusal = str(error) or type(error).__name__
             self.record(refused=self.refusal)
             return False
-        self._examine(run, results, outputs)
         self.record(returned=True)
+        if examine:
+            self._examine(run, results, outputs)
         return True
 
     def tensors(
@@ -97,27 +144,39 @@ class Call:
         run: Callable[[list[Any]], Any],
         inputs: Sequence[Slot],
         outputs: Sequence[Slot] = (),
-    ) -> None:
-        """All the attempts for something that takes a list of arrays and returns one."""
+        is_model: bool = False,
+    ) -> bool:
+        """All the attempts for what takes a list of arrays and returns one. True if one returned.
+
+        `outputs` is read after each, so `run` may fill it.
+        """
 
         def attempt(arrays: list[Any]) -> bool:
             names = [slot[0] or str(at) for at, slot in enumerate(inputs)]
             sizes = _named_sizes(inputs, arrays)
-            promised = [
-                (name, dtype, shape and [sizes.get(each, each) for each in shape])
-                for name, dtype, shape in outputs
-            ]
-            return self.attempt(
-                lambda: run([each.copy() for each in arrays]),
-                dict(zip(names, arrays)),
-                promised,
-                is_typed,
-            )
+            promised: list[Slot] = []
+            copies: list[Any] = []
 
-        def made_up(dtype: str, shape: Sequence[int]) -> list[Any]:
+            def on_copies() -> Any:
+                copies[:] = [each.copy() for each in arrays]
+                results = run(copies)
+                promised[:] = [
+                    (name, dtype, shape and [sizes.get(each, each) for each in shape])
+                    for name, dtype, shape in outputs
+                ]
+                return results
+
+            declared = is_typed and not self.has_real_inputs
+            returned = self.attempt(on_copies, dict(zip(names, arrays)), promised, declared)
+            for name, before, after in zip(names, arrays, copies) if returned else ():
+                if before.dtype.kind != "O" and before.tobytes() != after.tobytes():
+                    self.record(modified=name)
+            return returned
+
+        def made_up(dtype: str, *shapes: Sequence[int]) -> list[Any]:
             return [
-                self.array(own or dtype, shape if dims is None else [_size(each) for each in dims])
-                for _, own, dims in inputs
+                self.array(own or dtype, shapes[at > 0] if dims is None else [*map(_size, dims)])
+                for at, (_, own, dims) in enumerate(inputs)
             ]
 
         is_typed = all(slot[1] for slot in inputs)
@@ -126,24 +185,28 @@ class Call:
         if given is not None:
             arrays = [given[slot[0] or str(at)] for at, slot in enumerate(inputs)]
             for slot, array in zip(inputs, arrays):
-                # Only a model declares shapes, and the runtime would refuse before any kernel ran.
-                if slot[2] is not None and _contradicts(array, slot):
+                # The runtime would refuse it before any kernel ran.
+                if (is_model or slot[2] is not None) and _contradicts(array, slot):
                     self.record(misfit=slot[0], got=_described(array), wanted=_spelt(*slot[1:]))
-                    return
-            attempt(arrays)
-            return
+                    return False
+            return attempt(arrays)
         for dtype in _ANY_TYPE[: 1 if is_typed else None]:
-            for rank in _RANKS[: 1 if is_shaped else None]:
-                if attempt(made_up(dtype, [SIDE] * rank)):
+            for shapes in _SHAPES[: 1 if is_shaped else None]:
+                if attempt(made_up(dtype, *shapes)):
                     if not is_shaped:  # A buffer of a fixed size holds the small one.
-                        attempt(made_up(dtype, [_LONG_SIDE] + [SIDE] * (rank - 1)))
-                    return
+                        longer = ([_LONG_SIDE, *x[1:]] if x[0] == SIDE else x for x in shapes)
+                        attempt(made_up(dtype, *longer))
+                    return True
+                if self.has_reported:
+                    return False
+        return False
 
     def report(self, rule: str, key: str, fix: str = "", **parameters: Any) -> None:
         """A fault of the backend's own finding. `key` and `fix` are in its catalogue.
 
         It weighs as a crash would, unless `severity` is among the parameters.
         """
+        self.has_reported = True
         self.record(rule=rule, key=key, fix=fix, parameters=parameters)
 
     def skip(self, key: str, **parameters: Any) -> None:
@@ -153,6 +216,13 @@ class Call:
     def record(self, **event: Any) -> None:
         with open(self._request["journal"], "a", encoding="ascii") as journal:
             journal.write(json.dumps(event, default=str) + "\n")
+
+    def _run(self, run: Callable[[], Any], poison: int = 0) -> Any:
+        self._poison, request = poison, self._request
+        # A made-up string may be taken for the name of a file to write.
+        stays = self.has_real_inputs or request["models"] or request["artifacts"]
+        with _new_memory_filled(poison), _in_folder(None if stays else request["folder"]):
+            return run()
 
     def _keys(self) -> tuple[dict[str, str], bool]:
         """The file's keys by argument, and whether they are surely meant for this op."""
@@ -165,23 +235,29 @@ class Call:
 
     def _examine(self, run: Callable[[], Any], results: Any, outputs: Sequence[Slot]) -> None:
         numpy = sys.modules.get("numpy")
-        again = None
-        for at, array in enumerate(results if isinstance(results, (list, tuple)) else ()):
-            if numpy is None or not isinstance(array, numpy.ndarray):
-                continue
-            slot = outputs[at] if at < len(outputs) else ("", None, None)
-            name = slot[0] or str(at)
-            if _contradicts(array, slot):
-                self.record(contradicts=name, got=_described(array), wanted=_spelt(*slot[1:]))
-            stale = _holds_poison(array, _POISONS[0])
-            if stale.any():
-                try:
-                    again = again or _poisoned(run, _POISONS[1])
-                    count = int((stale & _holds_poison(again[at], _POISONS[1])).sum())
-                except Exception:  # noqa: BLE001  an op with state need not run twice
-                    count = 0
-                if count:
-                    self.record(unwritten=name, count=count, size=int(array.size))
+        listed = enumerate(results if isinstance(results, (list, tuple)) else ())
+        arrays = {at: each for at, each in listed if numpy and isinstance(each, numpy.ndarray)}
+        slots = {at: outputs[at] if at < len(outputs) else ("", None, None) for at in arrays}
+        for at, (name, *promised) in slots.items():
+            if _contradicts(arrays[at], slots[at]):
+                got, wanted = _described(arrays[at]), _spelt(*promised)
+                self.record(contradicts=name or str(at), got=got, wanted=wanted)
+        types = tuple(each.dtype.name for each in arrays.values())
+        if not arrays or types in self._examined:
+            return
+        self._examined.add(types)
+        # Only now, since it also breaks what works by luck, such as a use of freed memory.
+        self.record(poisoning=True)
+        with contextlib.suppress(Exception):  # An op with state need not run twice.
+            first = self._run(run, _POISONS[0])
+            stale = {at: _holds_poison(first[at], _POISONS[0]) for at in arrays}
+            if any(each.any() for each in stale.values()):
+                second = self._run(run, _POISONS[1])
+                for at, slot in slots.items():
+                    count = int((stale[at] & _holds_poison(second[at], _POISONS[1])).sum())
+                    if count:
+                        self.record(unwritten=slot[0] or str(at), count=count, size=stale[at].size)
+        self.record(poisoning=False)
 
 
 def is_name_of(word: str, op: str) -> bool:
@@ -189,17 +265,37 @@ def is_name_of(word: str, op: str) -> bool:
     return word in (op, op.rpartition(":")[2])
 
 
-def _poisoned(run: Callable[[], Any], poison: int) -> Any:
-    """With glibc's malloc filling all new memory with this byte."""
-    libc = ctypes.CDLL(None) if sys.platform == "linux" else None
+def _in_order(keys: Mapping[str, str], whatever_their_names: bool) -> list[str]:
+    """The arrays that stand for arguments by position. Beside numbered ones, others are extras."""
+    numbered = [name for name in keys if re.fullmatch(r"(arr_)?\d+", name)]
+    numbered.sort(key=lambda name: int(name.rpartition("_")[2]))
+    others = [name for name in keys if not re.fullmatch(_OUTPUT, name)]
+    return numbered or (others if whatever_their_names else [])
+
+
+@contextlib.contextmanager
+def _in_folder(parent: str | None) -> Iterator[None]:
+    before = os.getcwd()
+    os.chdir(tempfile.mkdtemp(dir=parent) if parent else before)
+    try:
+        yield
+    finally:
+        os.chdir(before)
+
+
+@contextlib.contextmanager
+def _new_memory_filled(poison: int) -> Iterator[None]:
+    """Only glibc's malloc can."""
+    libc = ctypes.CDLL(None) if poison and sys.platform == "linux" else None
     if libc is None or not hasattr(libc, "mallopt"):
-        return run()
+        yield
+        return
     libc.mallopt(_M_PERTURB, poison ^ 0xFF)
     for size in range(24, 1040, 16):  # The thread's cache hands out memory as it is.
         for _ in range(7):
             libc.malloc(size)
     try:
-        return run()
+        yield
     finally:
         libc.mallopt(_M_PERTURB, 0)
 

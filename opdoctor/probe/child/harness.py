@@ -45,6 +45,8 @@ class Probe:
         self._pid = os.getpid()
         self._results: dict[tuple[str, str], dict[str, Any]] = {}
         self._runtime_threads = _threads()
+        self.kept: dict[str, Any] = {}
+        """What a script leaves for the calls that follow it."""
 
     @contextlib.contextmanager
     def step(self, name: str, subject: str = "", plugin: bool = False) -> Iterator[dict[str, Any]]:
@@ -72,7 +74,7 @@ class Probe:
     @property
     def may_fork(self) -> bool:
         """A fork lacks the threads that a plugin started, and would wait for them for ever."""
-        return 0 < _threads() <= self._runtime_threads
+        return sys.platform == "linux" and 0 < _threads() <= self._runtime_threads
 
     def end_step(self, result: dict[str, Any]) -> None:
         if os.getpid() != self._pid:  # The plugin forked.
