@@ -22,6 +22,7 @@ from opdoctor.cli.group import cli
 from opdoctor.errors import InputError
 from opdoctor.formats.archive import Archive
 from opdoctor.formats.build_files import read_build_text, read_commands
+from opdoctor.formats.cxx_names import parse_symbol
 from opdoctor.formats.cxx_source import CxxSource
 from opdoctor.formats.elf import ElfImage
 from opdoctor.formats.files import MalformedError
@@ -31,9 +32,11 @@ from opdoctor.formats.macho import read_slices
 from opdoctor.formats.makeself import seek_payload
 from opdoctor.formats.onnx_model import read_model
 from opdoctor.formats.onnx_skeleton import write_skeleton
+from opdoctor.formats.pe import PeImage
 from opdoctor.formats.protobuf import WireFile, encode
 from opdoctor.formats.python_script import ScriptError, read_events
 from opdoctor.formats.unpacking import open_member, open_zip, unpack_tar
+from opdoctor.snapshot.pe_skeleton import PeSkeleton
 from opdoctor.snapshot.restoring import restore
 from opdoctor.snapshot.skeleton import Skeleton
 from opdoctor.text import Catalogue, read_toml
@@ -276,6 +279,15 @@ def _read_elf(path):
     return list(image.symbols.exported_names())
 
 
+def _read_pe(path):
+    PeSkeleton(Path(path).read_bytes())
+    image = PeImage(path)
+    _query(image)
+    _ = image.delayed, image.file_version, read_gpu_code(image), image.look_up(b"#7")
+    names = (*image.exported_names(), *(each.name for each in image.imports))
+    return [(image.look_up(name), parse_symbol(name)) for name in names]
+
+
 def _read_onnx(path):
     read_model(path).reachable_nodes()
     write_skeleton(path, Path(os.devnull), {("acme", "AddOne"): ("other", "AddTwo")})
@@ -310,6 +322,7 @@ _ALONE = {
     "snapshot": _read_snapshot,
     "elf": _read_elf,
     "macho": lambda path: [*map(_query, read_slices(path))],
+    "pe": _read_pe,
     "onnx": _read_onnx,
     "tensorflow": read_graph,
     "rknn": read_rknn,

@@ -48,7 +48,8 @@ def python_of_dll(name: str) -> str | None:
 def source_of_dll(name: str) -> str | None:
     """The product that brings it."""
     sources: dict[str, str] = KNOWN.tables["dll_sources"]
-    return next((sources[each] for each in sources if re.match(each, name.lower())), None)
+    known = (sources[each] for each in sources if re.match(each, name.lower()))
+    return next(known, None) if name.lower().endswith(".dll") else None
 
 
 def driver_symbols(name: str) -> str | None:

@@ -14,6 +14,7 @@ from ..formats.identify import Identity
 from ..formats.loadable import Defect
 from ..formats.onnx_model import OnnxModel
 from ..loader.interface import Loader
+from ..target.distributions import Distribution
 from ..text import Text
 from .backend import Backend
 from .findings import Skip
@@ -104,6 +105,8 @@ class Inputs:
     sources: list[str] = field(default_factory=list)
     artifacts: list[Artifact] = field(default_factory=list)
     packages: list[Package] = field(default_factory=list)
+    distributions: list[Distribution] = field(default_factory=list)
+    """The installed ones that were named, whatever is left of their files."""
     damaged_wheels: list[tuple[Defect, Text | None]] = field(default_factory=list)
     references: list[Reference] = field(default_factory=list)
     scripts: list[str] = field(default_factory=list)
@@ -121,4 +124,4 @@ class Inputs:
     @property
     def has_nothing_to_check(self) -> bool:
         kinds = (self.libraries, self.models, self.damaged_models, self.artifacts, self.scripts)
-        return not (any(kinds) or self.packages or self.damaged_wheels)
+        return not (any(kinds) or self.packages or self.damaged_wheels or self.distributions)

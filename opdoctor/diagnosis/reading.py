@@ -11,6 +11,7 @@ from ..formats.files import MalformedError, slashed
 from ..formats.identify import LIBRARY_NAME, Identity, identify
 from ..formats.loadable import Defect, damage
 from ..formats.onnx_model import read_model
+from ..target.distributions import Distribution
 from ..target.files import Files
 from ..text import say, sentences, shell_word, some
 from .findings import Skip
@@ -25,9 +26,14 @@ _BUILD_FILE = re.compile(
 )
 
 
-def read_inputs(paths: Sequence[str], files: Files, otherwise: Iterable[str] = ()) -> Inputs:
+def read_inputs(
+    paths: Sequence[str],
+    files: Files,
+    otherwise: Iterable[str] = (),
+    distributions: Iterable[Distribution] = (),
+) -> Inputs:
     """`otherwise` is read if the paths hold nothing to check."""
-    inputs = Inputs()
+    inputs = Inputs(distributions=list(distributions))
     seen: dict[str, str] = {}
     named = [*paths]
     _add_all(inputs, paths, files, seen)

@@ -7,6 +7,8 @@ import re
 
 _LONGEST_TRIAL = 50_000_000
 _OPENS_A_PART = r"\?\$|[PQA]6|[PQ]8|\?\d?\?"
+_NO_REFERENCE = r"[a-z]\w*|\$\d|(?<!_)[WP][46]"
+_STRING = "?$basic_string@DU?$char_traits@D@std@@V?$allocator@D@2@"
 _CONVENTION = r"__(?:cdecl|stdcall|thiscall|fastcall|vectorcall|clrcall) ?"
 _SPELLINGS = (
     (r"^(?:\[thunk\]: ?)?(?:(?:public|protected|private): )?(?:static |virtual )?", ""),
@@ -21,10 +23,14 @@ _SPELLINGS = (
 
 
 def may_explode(name: str) -> bool:
-    """A digit can repeat an earlier part, so the digits of nested parts multiply."""
-    parts = re.split(_OPENS_A_PART, re.sub(r"[a-z]\w*", "", name))
-    factor = math.prod(1 + sum(map(str.isdigit, part)) for part in parts)
-    return len(name) * factor > _LONGEST_TRIAL
+    """A digit can repeat an earlier part, so the digits of nested parts multiply.
+
+    The product is largest if every part lies in the one before, and each has as many digits.
+    """
+    codes = name.replace(_STRING, "")
+    parts = 1 + len(re.findall(_OPENS_A_PART, codes))
+    digits = sum(map(str.isdigit, re.sub(_NO_REFERENCE, "", codes)))
+    return math.log(len(name)) + parts * math.log1p(digits / parts) > math.log(_LONGEST_TRIAL)
 
 
 def in_common_spelling(text: str) -> str:

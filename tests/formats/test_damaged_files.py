@@ -23,7 +23,11 @@ from opdoctor.formats.files import decoded, encoded
 @pytest.mark.parametrize(
     ("reader", "rounds"),
     [
-        *((reader, 30) for reader, spec in READERS.items() if not spec.get("slow")),
+        *(
+            pytest.param(reader, 30, marks=[pytest.mark.runtime] * (reader == "pe"))
+            for reader, spec in READERS.items()
+            if not spec.get("slow")
+        ),
         *(pytest.param(reader, 1000, marks=pytest.mark.slow) for reader in READERS),
     ],
 )

@@ -108,6 +108,22 @@ def test_a_release_is_added_without_fetching_the_others(server, tmp_path):
     assert recorded(tmp_path)["torch 2.9.0"]["wheels"] == {"linux-x86_64": "3.9+"}
 
 
+@pytest.mark.runtime
+def test_the_windows_wheel_adds_its_decorated_names(server, tmp_path, sh):
+    for version, parameter in (("2.0.0", "int"), ("2.1.0", "long")):
+        publish(tmp_path, "torch", version, "namespace c10 { void kept() {} }")
+        sh(
+            f"helpers_of windows; dll c10.dll 'namespace c10 {{ __declspec(dllexport) void f({parameter}) {{}} }}'"
+        )
+        with zipfile.ZipFile(tmp_path / f"torch-{version}-cp39-abi3-win_amd64.whl", "w") as wheel:
+            wheel.write("c10.dll", "torch/lib/c10.dll")
+    assert Update("torch", None, tmp_path).add(["2.0.0", "2.1.0"])
+    lines = SortedLines(tmp_path / "torch.exports.txt")
+    table = Exports("torch", lines, entry_of("torch")["exports"])
+    assert table.presence(b"?f@c10@@YAXH@Z")[1:3] == ("c10::f(int)", ("2.0.0",))
+    assert table.presence("c10::f(int)") is None  # Linux never had it.
+
+
 def test_a_companion_is_dated_unless_it_declares_its_release(server, tmp_path):
     source = (
         "namespace c10::cuda { int SetDevice(int); } int f() { return c10::cuda::SetDevice(0); }"

@@ -27,6 +27,7 @@ from ...knowledge.libraries import (
     is_system_library,
     is_the_hosts,
     is_toolkit_library,
+    source_of_dll,
     toolkit_of_soname,
 )
 from ..file.defects import describe
@@ -67,12 +68,13 @@ def check_missing_libraries(case: Case) -> Iterator[Outcome]:
 def check_dlls(case: Case) -> Iterator[Outcome]:
     """What only Windows has."""
     for link in dll_links(case):
-        from .windows.missing import delayed_and_missing
+        from .windows.missing import delayed_and_missing, out_of_reach_in_wheel
         from .windows.redistributable import check_debug_runtime, check_toolset
         from .windows.rivals import check_openmp, check_system32
 
         for step in (check_debug_runtime, check_toolset, check_system32, check_openmp):
             yield from step(case, link)
+        yield from out_of_reach_in_wheel(case, link)
         yield from delayed_and_missing(link)
 
 
@@ -217,7 +219,7 @@ def _judge(case: Case, link: Link | DllLink, miss: Miss[Any]) -> Outcome:
 
 
 def _about(miss: Miss[Any]) -> About:
-    bundle = "toolkit" if is_toolkit_library(miss.name) else None
+    bundle = "toolkit" if is_toolkit_library(miss.name) else source_of_dll(miss.name)
     return About(library=os.path.basename(miss.name), needed_by=miss.requester.name, bundle=bundle)
 
 

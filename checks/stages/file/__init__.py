@@ -14,8 +14,7 @@ def _checks() -> list[Check]:
 
 
 def _prepare(case: Case) -> Case:
-    names = [library.name.lower() for library in case.inputs.libraries]
-    if not (case.target.exists and names and all(x.endswith((".dll", ".pyd")) for x in names)):
+    if not (case.target.exists and case.libraries and all(each.pe for each in case.libraries)):
         return case
     from .alone import judged_alone
 

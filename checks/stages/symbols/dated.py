@@ -57,7 +57,12 @@ def version_skew(search: SymbolSearch, owner: str, evidence: tuple[Text, ...]) -
         versions = fitting_builds(binding) if has_installed(binding.versions) else binding.versions
         if versions and not has_installed(versions):
             releases = named_releases(binding.framework, versions)
-            message = say("binds-elsewhere", name=search.name, releases=releases, version=version)
-            fix = say("fix-dated", framework=binding.framework, version=version, releases=releases)
+            wheel, framework = case.distribution_of(search.library), binding.framework
+            is_its_own = wheel and search.importer in search.library.images
+            name = f"{wheel.name} {wheel.version}" if wheel and is_its_own else search.name
+            message = say(
+                "built-for", name=name, releases=releases, framework=framework, version=version
+            )
+            fix = say("fix-dated", framework=framework, version=version, releases=releases)
     about = About(library=owner)
     return Cause("framework-version-skew", None, message, evidence, Fix(fix), about=about)

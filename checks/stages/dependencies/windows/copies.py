@@ -47,6 +47,12 @@ def home_of(case: Case, library: Library) -> Home:
     return Home(folders, bool(_STEERS.search(code)))
 
 
+def may_be_added(case: Case, library: Library) -> bool:
+    """Whether its package or a given script adds folders that cannot be told without running it."""
+    scripts = map(case.target.files.text, case.inputs.scripts)
+    return home_of(case, library).steers or any("add_dll_directory" in each for each in scripts)
+
+
 def shipped_with(case: Case, library: Library, name: str) -> list[PeImage]:
     folders = home_of(case, library).folders
     return _usable(case, library, name, (_below(case, x, _LEVELS_IN_A_PACKAGE) for x in folders))
@@ -78,7 +84,8 @@ def package_that_loads(case: Case, library: Library, name: str) -> tuple[str, Pe
         for image in _usable(case, library, name, [_in_packages(case, site)]):
             package = image.path.removeprefix(site).lstrip("/").partition("/")[0]
             code = case.target.files.text(f"{site}/{package}/__init__.py")
-            if f"{site}/{package}" not in own and _STEERS.search(code):
+            is_loaded = code and (_STEERS.search(code) or image.path.endswith(".pyd"))
+            if is_loaded and f"{site}/{package}" not in own:
                 return package, image
     return None
 

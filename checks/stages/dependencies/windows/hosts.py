@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
+import ast
 import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 
 from opdoctor.diagnosis.backend import Backend
 from opdoctor.diagnosis.case import Case, fact
 from opdoctor.diagnosis.inputs import Library
+from opdoctor.formats.files import matching
+from opdoctor.formats.python_syntax import parse_source
 from opdoctor.loader.windows import WindowsProcess
 from opdoctor.loader.windows_search import Order
+from opdoctor.target.windows_python import seen_from
+
+from ..copies import site_folders
 
 _CONDA_FOLDERS = ("bin", "Scripts", "Library/bin", "Library/usr/bin", "Library/mingw-w64/bin")
+_ADDS_A_FOLDER = re.compile(
+    r"""(?m)(?:^|;)[^#\n;]*add_dll_directory\(\s*([rR]?(?:'[^'\n]*'|"[^"\n]*"))\s*\)"""
+)
 _STEERING = (b"LoadLibraryEx", b"SetDllDirectory", b"AddDllDirectory")
 
 
@@ -22,7 +34,7 @@ def windows_host(case: Case) -> WindowsProcess | None:
     if windows.program and not case.target.named_host:
         # CPython loads it before any extension.
         process.preload(f"{os.path.dirname(windows.program)}/python3.dll")
-        process.added += _added_by_conda(case)
+        process.added += [*_added_by_conda(case), *_added_by_code(case)]
     for path in filter(os.path.isfile, case.options.preloads):
         process.preload(os.path.abspath(path))
     return process
@@ -63,6 +75,18 @@ def _added_by_conda(case: Case) -> list[str]:
     asked = case.target.environ.get("CONDA_DLL_SEARCH_MODIFICATION_ENABLE", "0") != "0"
     own = filter(os.path.isdir, (f"{prefix}/{each}" for each in _CONDA_FOLDERS))
     return [*reversed((windows.path or ()) if asked else ()), *own]
+
+
+def _added_by_code(case: Case) -> Iterator[str]:
+    """Those that a .pth file or a given script spells out."""
+    files = case.target.files
+    at_start = (path for site in site_folders(case) for path in matching(site, "*.pth"))
+    for path in (*at_start, *map(os.path.abspath, case.inputs.scripts)):
+        for literal in _ADDS_A_FOLDER.findall(files.text(path)):
+            with suppress(SyntaxError, ValueError):
+                parts = ast.walk(parse_source(literal))
+                written = next(str(each.value) for each in parts if isinstance(each, ast.Constant))
+                yield from filter(None, [seen_from(os.path.dirname(path), written, files)])
 
 
 @fact

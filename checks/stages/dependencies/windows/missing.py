@@ -25,7 +25,7 @@ from ....knowledge.libraries import (
 from .. import say
 from ..device_builds import toolkit_clash
 from ..missing import missing_library, no_driver, other_release, unusable
-from .copies import copies_of, home_of, other_versions
+from .copies import copies_of, home_of, may_be_added, other_versions
 from .link import DllLink
 from .redistributable import fix_by_installing
 
@@ -61,7 +61,7 @@ def explain_miss(
     if copies := copies_of(case, library, name):
         evidence[:0] = [_where(link, copies[0].path), *(clash[:1] if clash else ())]
         finding = found(reach(case, link, link.repair_folders, name), *evidence)
-        if link.order == "python" and home_of(case, library).steers:
+        if link.order == "python" and may_be_added(case, library):
             return replace(finding.with_evidence(say("package-steers")), confidence="possible")
     elif others := other_versions(case, library, name):
         finding = other_release(case, library, miss, others, of_runtime)
@@ -104,6 +104,27 @@ def delayed_and_missing(link: DllLink) -> Iterator[Finding]:
             link.library.path,
             (say("delayed-fails-later"),),
             severity="note",
+        )
+
+
+def out_of_reach_in_wheel(case: Case, link: DllLink) -> Iterator[Finding]:
+    """Judged alone, any given folder counts. Once installed, the package must add it."""
+    library, package = link.library, case.given_package_of(link.library)
+    if link.on_target or not (package and library.is_python_module):
+        return
+    apart = [each for each in link.opening.closure if each.place.route == "added"]
+    own = [each for each in apart if package.holds(each.path)]
+    if own and not home_of(case, library).steers:
+        yield Finding(
+            "dependency-not-found",
+            "dependencies",
+            say("not-found", name=own[0].name, requester=(own[0].parent or own[0]).name),
+            Fix(say("fix-wheel-folder", name=own[0].name, library=library.name)),
+            own[0].name,
+            library.path,
+            (say("copy-at", path=own[0].path), say("package-adds-none")),
+            "warning",
+            "likely",
         )
 
 
