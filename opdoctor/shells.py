@@ -32,6 +32,10 @@ class Shell(ABC):
     def unset(self, name: str) -> str: ...
 
     @abstractmethod
+    def copy_variable(self, old: str, new: str) -> str:
+        """The names are plain words."""
+
+    @abstractmethod
     def then(self, first: str, second: str) -> str:
         """The second command only if the first succeeds."""
 
@@ -66,6 +70,9 @@ class _Posix(Shell):
 
     def unset(self, name: str) -> str:
         return self.line(["unset", name])
+
+    def copy_variable(self, old: str, new: str) -> str:
+        return f'export {new}="${old}"'
 
     def then(self, first: str, second: str) -> str:
         return f"{first} && {second}"
@@ -108,6 +115,9 @@ class _PowerShell(Shell):
 
     def unset(self, name: str) -> str:
         return f"{self._variable(name)} = $null"
+
+    def copy_variable(self, old: str, new: str) -> str:
+        return f"$env:{new} = $env:{old}"
 
     def then(self, first: str, second: str) -> str:
         return f"{first}; if ($?) {{ {second} }}"

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from ..errors import InputError
+from ..progress import activity
 from ..shells import HERE
 from ..snapshot import say
 from .destinations import check_replaceable, replace_file
@@ -42,7 +43,8 @@ def snapshot(
 
     output.protect(include)
     check_replaceable(output.file)  # Also behind /dev/stdout, since it is replaced whole.
-    report, count = take_snapshot(output.file, python, sysroot, include)
+    with activity():
+        report, count = take_snapshot(output.file, python, sysroot, include)
     size = f"{os.path.getsize(output.file) / 1e6:.1f}"
     plugin = "my_op.dll" if os.name == "nt" and not sysroot else "libmy_op.so"
     command = HERE.line(["opdoctor", "check", plugin, "--target", output.file])

@@ -19,10 +19,10 @@ from ..privacy import excerpt
 from ..progress import activity
 from ..text import Text, say
 from . import hindrance
-from .child.watcher import Watcher
 from .parallel import stop_if_abandoned
 from .scratch import is_noexec, temporary_folder, usable_tmpdir
 from .tether import next_output, tethered
+from .watcher import Watcher
 
 SET_UP_SECONDS = 300.0
 _HARNESS = Path(__file__).with_name("child") / "harness.py"
@@ -77,6 +77,8 @@ class Run:
     """Windows' code for a crash. `status` then stands for the nearest signal."""
     dumps: Sequence[Mapping[str, Any]] = field(default=(), repr=False, compare=False)
     """Where it was when it crashed or hung, for `crash_sites.py`."""
+    sequel: Run | None = None
+    """The whole run, where it went on from a step `calls` to the user's kernels."""
 
     def step(self, name: str, subject: str | None = None) -> Step | None:
         named = (step for step in self.steps if step.name == name)
@@ -211,10 +213,19 @@ def run_child(
             cleanup.close()
             outputs = list(map(decoded_output, sections))
             run = ended_run(_read_steps(events, outputs[1:]), status, allowed, outputs[-1])
-            run = replace(run, dumps=watcher.dumps)
+            run = _up_to_calls(replace(run, dumps=watcher.dumps))
     if reason := _hindrance_of(run, events):
         raise HinderedError(reason)
     return run
+
+
+def _up_to_calls(run: Run) -> Run:
+    """What becomes of a kernel says nothing about the steps before it."""
+    step = run.step("calls")
+    if step is None or step.result is None:
+        return run
+    steps = run.steps[: run.steps.index(step) + 1]
+    return Run(steps, 0, run.seconds_allowed, step.output, sequel=run)
 
 
 def not_started(reason: str) -> Run:

@@ -14,7 +14,7 @@ def below_drives(native: str) -> str:
     """A path that is not absolute stays as it is."""
     path = re.sub(r"^//\?/(UNC(?=/))?", lambda x: "/" if x[1] else "", native.replace("\\", "/"))
     if re.match(r"[A-Za-z]:(/|$)", path):
-        return posixpath.normpath("/" + path[0].upper() + path[2:])
+        return ("/" + path[0].upper() + posixpath.normpath("/" + path[2:].lstrip("/"))).rstrip("/")
     return posixpath.normpath("/UNC" + path[1:]) if path.startswith("//") else native
 
 

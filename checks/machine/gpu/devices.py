@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from opdoctor.diagnosis.case import Case, fact
 from opdoctor.formats.files import matching
+from opdoctor.formats.loadable import Defect
 from opdoctor.probe.children import run_script
 from opdoctor.target.files import Files
 
@@ -58,6 +59,8 @@ def driver(case: Case) -> Driver | None:
         r"\b\d{3}\.\d+(\.\d+)?\b", os.path.basename(source) if library else files.text(source)
     )
     version = named[0] if named else None
+    if library and case.target.windows:
+        version = _version_of_dll(files, library)
     if served := _ask_driver(case).get("cuda"):
         return Driver(version, dotted((served // 1000, served % 1000 // 10)), source)
     return Driver(version, cuda_of_driver(version), source) if version else None
@@ -65,11 +68,20 @@ def driver(case: Case) -> Driver | None:
 
 @fact
 def _driver_library(case: Case) -> str | None:
+    if windows := case.target.windows:
+        return windows.find(windows.system_folder, "nvcuda.dll") if windows.system_folder else None
     process = host_process(case)
     if process is None or not process.objects:
         return None
     copies = process.copies("libcuda.so.1", process.search.executable or process.objects[0])
     return next((place.path for place, _ in copies), None)
+
+
+def _version_of_dll(files: Files, path: str) -> str | None:
+    """NVIDIA's number is the last five digits of the file's: 32.0.15.6094 is 560.94."""
+    image = files.pe(path)
+    parts = None if isinstance(image, Defect) else image.file_version
+    return f"{parts[2] % 10}{parts[3] // 100:02}.{parts[3] % 100:02}" if parts else None
 
 
 @fact
