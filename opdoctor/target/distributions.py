@@ -76,10 +76,10 @@ class Distribution:
     @cached_property
     def recorded(self) -> dict[str, int | None]:
         """The size of each file that it installed, by its path below the root."""
-        import csv
-
-        rows = (row for row in csv.reader(self.text("RECORD").splitlines()) if len(row) == 3)
-        return {path: int(size) if size.isdecimal() else None for path, _, size in rows}
+        # Only the path can hold a comma, and it is then quoted.
+        rows = (line.rsplit(",", 2) for line in self.text("RECORD").splitlines())
+        whole = (row for row in rows if len(row) == 3 and "\0" not in row[0])
+        return {path.strip('"'): int(size) if size.isdecimal() else None for path, _, size in whole}
 
     @cached_property
     def gone(self) -> list[str]:
