@@ -1,6 +1,7 @@
 """Compare `opdoctor check`, static and live, with what really happens to published packages.
 
-Prints the table of docs/real-packages.md, and exits 1 on a false alarm or a live miss.
+Prints the table of docs/real-packages.md, and exits 1 on a false alarm, a live miss, or a
+live warning or `incomplete` for a package that works.
 """
 
 import argparse

@@ -30,6 +30,7 @@ class Row:
     within: str = ""
     beside: list = field(default_factory=list)
     remove: str = ""
+    never_had: str = ""
     truncate: str = ""
     module: str = ""
     use: str = ""
@@ -74,7 +75,14 @@ def prepare(row):
             prepare(ROWS[other])
     stamp = row.environment / ".recipe"
     recipe = json.dumps(
-        [row.install, row.wheel_for, row.conda, row.beside, row.remove, row.truncate]
+        [
+            row.install,
+            row.wheel_for,
+            row.conda,
+            row.beside,
+            row.remove + row.never_had,
+            row.truncate,
+        ]
     )
     if row.within or (stamp.exists() and stamp.read_text() == recipe):
         return
@@ -114,6 +122,11 @@ def _install_wheels(row):
     if row.remove:
         (path,) = site.glob(row.remove)
         path.unlink()
+    for path in list(site.glob(row.never_had)) if row.never_had else ():
+        path.unlink()
+        (record,) = site.glob("*-info/RECORD")
+        lines = record.read_text().splitlines(keepends=True)
+        record.write_text("".join(each for each in lines if path.name not in each))
     if row.truncate:
         (path,) = site.glob(row.truncate)
         os.truncate(path, path.stat().st_size // 2)

@@ -13,6 +13,7 @@ BARE = "undefined-symbol"
 OF_THE_WHOLE = (
     "cpu-gpu-build-mismatch",
     "framework-version-skew",
+    "installed-files-missing",
     "python-version-mismatch",
     "wrong-architecture",
     "wrong-platform",
@@ -21,7 +22,7 @@ OF_THE_WHOLE = (
 
 class Score(NamedTuple):
     outcome: str
-    """`clean`, `named`, `hedged` (named in a warning), `miss` or `false alarm`."""
+    """`clean`, `noisy`, `named`, `hedged` (named in a warning), `miss` or `false alarm`."""
     shown: str
     false_alarms: list
     remarked: list
@@ -41,7 +42,7 @@ def score(row, truth, report):
         path
         for path in failing
         if _missing_library(failing[path]) not in reported
-        and not _is_explained(row, path, failing, findings)
+        and not _is_explained(row, path, failing, report["findings"])
     ]
     skips = report.get("skipped", [])
     remarked = [path for path in others if _is_remarked_on(path, failing[path], skips)]
@@ -50,7 +51,8 @@ def score(row, truth, report):
     if report["verdict"] == "no report":
         outcome = "miss"
     elif truth["package"] is None:
-        outcome = "false alarm" if errors else "clean"
+        is_quiet = row.op_package or (report["verdict"] == "pass" and not findings)
+        outcome = "false alarm" if errors else "clean" if is_quiet else "noisy"
     elif first and _is_the_cause(row, first) and all(each["id"] != BARE for each in findings):
         outcome = "named" if errors else "hedged"
     else:
@@ -60,7 +62,7 @@ def score(row, truth, report):
 
 
 def _is_the_cause(row, finding):
-    return finding["id"] in row.causes and finding["subject"].startswith(row.subject)
+    return finding["id"] in row.causes and row.subject in finding["subject"] + finding["message"]
 
 
 def _is_explained(row, path, failing, findings):
@@ -95,7 +97,7 @@ def _missing_library(failure):
 
 
 def print_scores(results):
-    """Returns whether there was a false alarm, a live miss, or a row that is not what it claims."""
+    """Returns whether there was a false alarm, a live miss or noise, or a mislabelled row."""
     totals, faults = {mode: Counter() for mode in MODES}, []
     print("| Row | Package | Set-up | Libraries | Fail | Truth | Static | Live |")
     print("|---" * 8 + "|")
@@ -108,7 +110,9 @@ def print_scores(results):
         for mode, each in scores.items():
             totals[mode].update(_counts(truth, each))
             faults += [f"{name}, {mode}: an error on {path}" for path in each.false_alarms]
-            if each.outcome == "false alarm" or (mode, each.outcome) == ("live", "miss"):
+            if each.outcome == "false alarm" or (
+                mode == "live" and each.outcome in ("miss", "noisy")
+            ):
                 faults.append(f"{name}, {mode}: {each.outcome}, {each.shown}")
         if len(unexplained := scores["live"].unexplained) > row.unexplained:
             faults += [f"{name}, live: no cause for {path}" for path in unexplained]
@@ -124,6 +128,7 @@ def _counts(truth, scored):
     return {
         "Packages that work": truth["package"] is None,
         "with an error": scored.outcome == "false alarm",
+        "with a warning, or incomplete": scored.outcome == "noisy",
         "Packages that fail": truth["package"] is not None,
         "cause named in an error": scored.outcome == "named",
         "cause named in a warning": scored.outcome == "hedged",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from opdoctor.diagnosis.actions import Inquire
 from opdoctor.diagnosis.case import Case, fact
@@ -13,10 +14,14 @@ from opdoctor.diagnosis.packages import Package, folders_of, package_at
 from opdoctor.probe.children import Run
 from opdoctor.text import Text
 
+from ...stages.dependencies.link import Link
 from ...stages.load.attempts import can_run, has_started, import_run, run_listing
 from ...stages.load.failures import about_message, rule_for_message
 from . import say
 from .wheels import is_for_elsewhere, refusal_of
+
+if TYPE_CHECKING:
+    from ...stages.dependencies.windows.link import DllLink
 
 _KILLED = -9
 
@@ -83,6 +88,13 @@ def tried_by_import(case: Case, package: Package) -> set[Library]:
     said = " ".join([*opened, str(run.error), str(run.cause), *(each.output for each in run.steps)])
     words = set(re.findall(r"[\w.+-]*\w", said))
     return {each for each in libraries_of(case, package) if each.name in words}
+
+
+def stopped_import(case: Case, package: Package, link: Link | DllLink) -> bool:
+    """The import tried in vain this library, or one that is judged as its part."""
+    failed = tried_by_import(case, package) - loaded_by_import(case, package)
+    names = {link.library.name, *(each.name for each in link.repaired.closure)}
+    return any(each.name in names for each in failed)
 
 
 def paths_in(case: Case, package: Package) -> list[str]:

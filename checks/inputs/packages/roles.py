@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from opdoctor.diagnosis.case import Case, fact
 from opdoctor.diagnosis.declared import Declared, declared
@@ -17,12 +18,15 @@ from opdoctor.text import some
 from ...knowledge.libraries import is_toolkit_library
 from ...knowledge.products import product_of
 from ...stages.dependencies.binding import binds
-from ...stages.dependencies.link import Link, host_process, link_of
+from ...stages.dependencies.link import Link, host_process, plugin_link
 from ...stages.load.attempts import can_run, is_asked_for_ops, is_released, loads
 from . import say
-from .importing import import_of, libraries_of, loaded_by_import, tried_by_import
-from .loading_code import falls_back, imports_outright, mentions
+from .importing import import_of, libraries_of, loaded_by_import, stopped_import, tried_by_import
+from .loading_code import catches_failure, falls_back, imports_outright, mentions
 from .requirements import pins_its_framework
+
+if TYPE_CHECKING:
+    from ...stages.dependencies.windows.link import DllLink
 
 _OF_SOMETHING_ABSENT = (
     "dependency-not-found",
@@ -32,6 +36,7 @@ _OF_SOMETHING_ABSENT = (
     "cpu-gpu-build-mismatch",
     "driver-missing-or-too-old",
 )
+_OF_THE_ORDER = ("dependency-not-found", "framework-not-imported-first")
 # Warnings of what would happen on another machine.
 _FOR_ITS_MAKERS = ("executable-stack", "rpath-not-portable")
 
@@ -45,7 +50,7 @@ def excuses(case: Case, package: Package) -> Iterator[Doubt]:
     paths, errors = [each.path for each in libraries], Scope()
     elsewhere = Scope(paths, _FOR_ITS_MAKERS, at_least="warning", but_not=[errors])
     yield Doubt(elsewhere, None, "note", "confirmed")
-    for link in filter(None, (link_of(case, each) for each in libraries)):
+    for link in filter(None, (plugin_link(case, each) for each in libraries)):
         library, own = link.library, Scope([link.library.path], at_least="warning")
         is_in_doubt = run and not run.succeeded and library in tried_by_import(case, package)
         if is_in_doubt or not link.on_target:
@@ -56,28 +61,36 @@ def excuses(case: Case, package: Package) -> Iterator[Doubt]:
         elif _is_replaced(case, package, library):
             yield Doubt(own, say("has-replacement"), "note", "confirmed", settles=True)
         elif siblings := _loaded_first(case, package, link):
-            scope = own._replace(rules=["dependency-not-found"], subject=_any_of(siblings))
             reason = say("sibling-comes-first", name=library.name, needed=some(siblings))
             told = Skip("judged-as-part", "load", reason, undecided=False, path=library.path)
+            # The real loader's own finding is about the library, and the model's about the sibling.
+            subject = _any_of([*siblings, library.name, *package.modules])
+            scope = own._replace(
+                rules=_OF_THE_ORDER, names=siblings, subject=subject, at_least="note"
+            )
             yield Doubt(scope, None, None, adds=[told], settles=not link.repaired.misses)
 
 
 @fact
 def does_the_job(case: Case, package: Package) -> list[Library]:
     """Of a package that imports: the libraries that do not load, and that it is useless without."""
-    linked = [each for each in libraries_of(case, package) if link_of(case, each)]
+    linked = [each for each in libraries_of(case, package) if plugin_link(case, each)]
     failing = [each for each in linked if can_run(case, each) and not loads(case, each)]
     loaded, tried = loaded_by_import(case, package), tried_by_import(case, package)
 
     def is_needed(library: Library) -> bool:
-        link, backend = link_of(case, library), case.recognised_backend(library)
+        link, backend = plugin_link(case, library), case.recognised_backend(library)
         assert link is not None
         is_extra = _is_adapter(package, link) and _has_main_part(case, package, False)
-        if is_extra or falls_back(case, package, library):
+        if (
+            is_extra
+            or falls_back(case, package, library)
+            or _does_without_device(case, package, link)
+        ):
             return False
         pins = framework_pins(case, library)
         peers = [each for each in linked if backend in (None, case.recognised_backend(each))]
-        if library in tried:
+        if stopped_import(case, package, link):
             is_apart = any(not each.is_met for each in pins) and not link.repaired.misses
             return is_apart or not any(each in loaded for each in (peers if backend else loaded))
         if _was_removed(case, link):
@@ -94,29 +107,41 @@ def framework_pins(case: Case, library: Library) -> list[Declared]:
     return declared(case, wheel, backend.distributions) if wheel and backend else []
 
 
-def _is_optional(case: Case, package: Package, link: Link) -> bool:
-    library = link.library
+def _is_optional(case: Case, package: Package, link: Link | DllLink) -> bool:
+    library, run = link.library, import_of(case, package)
     if _works(case, library) or _was_removed(case, link):
         return False
-    is_for_device = _is_named_for_device(package, library) or any(
-        map(is_toolkit_library, link.repaired.missing())
-    )
+    needs_toolkit = any(map(is_toolkit_library, link.opening.missing()))
+    is_for_device = needs_toolkit or _is_named_for_device(package, library)
     if is_for_device and _has_gpu(case):
         return False
+    if _does_without_device(case, package, link):
+        return True
     is_plugin = case.recognised_backend(library) is not None
     is_extra = _is_adapter(package, link) and _has_main_part(case, package, is_plugin)
-    if not (run := import_of(case, package)) or not run.succeeded:
+    if not (run and run.succeeded):
         # Some packages take their GPU build whenever it is there.
         is_preferred = is_for_device and is_plugin and run is None
         return is_extra and not (is_preferred or imports_outright(case, package, library))
-    loaded, was_tried = loaded_by_import(case, package), library in tried_by_import(case, package)
-    if is_for_device and was_tried and not pins_its_framework(case, library):
-        return True  # Its kernels could not run on this machine anyway.
+    was_tried = library in tried_by_import(case, package)
     is_spare = is_for_device or not (was_tried or library.is_python_module)
-    return is_extra or (bool(loaded) and is_spare)
+    return is_extra or (is_spare and bool(loaded_by_import(case, package)))
 
 
-def _is_adapter(package: Package, link: Link) -> bool:
+def _does_without_device(case: Case, package: Package, link: Link | DllLink) -> bool:
+    """GPU kernels beside a CPU framework, in a package that ties itself to no build of that."""
+    library, run = link.library, import_of(case, package)
+    backend, runtime = case.recognised_backend(library), case.runtime_of(library)
+    if not (backend and runtime and runtime.cpu_only) or pins_its_framework(case, library):
+        return False
+    if not any(map(backend.device_build_of, link.opening.missing())):
+        return False
+    if run is None:
+        return catches_failure(case, package, library)
+    return run.succeeded and library in tried_by_import(case, package)
+
+
+def _is_adapter(package: Package, link: Link | DllLink) -> bool:
     """It is named after a device or after what it lacks, as _audio_sox.so after libsox.so."""
     place = os.path.relpath(link.library.location, package.folder).lower()
     words = (word for name in link.repaired.missing() for word in _words_for(name))
@@ -134,7 +159,7 @@ def _is_named_for_device(package: Package, library: Library) -> bool:
 
 @fact
 def _has_main_part(case: Case, package: Package, of_plugins: bool) -> bool:
-    links = filter(None, (link_of(case, each) for each in libraries_of(case, package)))
+    links = filter(None, (plugin_link(case, each) for each in libraries_of(case, package)))
     peers = (each for each in links if not of_plugins or case.recognised_backend(each.library))
     return not all(_is_adapter(package, each) for each in peers)
 
@@ -142,28 +167,29 @@ def _has_main_part(case: Case, package: Package, of_plugins: bool) -> bool:
 def _is_replaced(case: Case, package: Package, library: Library) -> bool:
     from ...stages.symbols.module_tag import other_python_module
 
-    link, run = link_of(case, library), import_of(case, package)
+    link, run = plugin_link(case, library), import_of(case, package)
     is_sound = _works(case, library) and not (link and other_python_module(case, link))
     if is_sound or (run and not run.succeeded) or case.recognised_backend(library):
         return False
     return library.is_python_module and falls_back(case, package, library)
 
 
-def _loaded_first(case: Case, package: Package, link: Link) -> list[str]:
+def _loaded_first(case: Case, package: Package, link: Link | DllLink) -> list[str]:
     """The package's own libraries that this one does not find, and that something else loads."""
     run = import_of(case, package)
     if link.library in tried_by_import(case, package) and not loads(case, link.library):
         return []
     missing = link.opening.missing()
     own = [each for each in link.repaired.fresh if package.holds(each.path)] if missing else []
-    names = [name for each in own for name in (each.name, each.image.soname) if name in missing]
+    names = [name for name in missing if any(name in (e.name, e.image.soname) for e in own)]
     brought = _brought_by_others(case, package) if names and run and run.succeeded else ()
-    return [name for name in names if name and (name in brought or mentions(case, package, name))]
+    names = [name for name in names if name in brought or mentions(case, package, name)]
+    return names + [name for name, owner in link.imported_first.items() if owner in package.modules]
 
 
 @fact
 def _brought_by_others(case: Case, package: Package) -> set[str | None]:
-    links = filter(None, (link_of(case, each) for each in libraries_of(case, package)))
+    links = filter(None, (plugin_link(case, each) for each in libraries_of(case, package)))
     parts = (part for link in links if not link.opening.misses for part in link.opening.fresh[1:])
     return {name for part in parts for name in (part.name, part.image.soname)}
 
@@ -172,15 +198,17 @@ def _works(case: Case, library: Library) -> bool:
     return loads(case, library) if can_run(case, library) else binds(case, library)
 
 
-def _was_removed(case: Case, link: Link) -> bool:
+def _was_removed(case: Case, link: Link | DllLink) -> bool:
     """Its wheel had installed what it lacks."""
     wheel = case.distribution_of(link.library) if link.repaired.misses else None
-    record = wheel.text("RECORD") if wheel else ""
-    return any(f"/{name}," in record for name in link.repaired.missing())
+    gone = set(map(os.path.basename, wheel.gone)) if wheel else set()
+    return not gone.isdisjoint(link.repaired.missing())
 
 
 @fact
 def _has_gpu(case: Case) -> bool:
+    if (windows := case.target.windows) and windows.system_folder:
+        return bool(case.options.gpu_archs or windows.find(windows.system_folder, "nvcuda.dll"))
     host = host_process(case)
     if case.options.gpu_archs or os.path.exists(case.target.files.at("/dev/kfd")):
         return True

@@ -6,7 +6,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from opdoctor.diagnosis.case import Case, fact
 from opdoctor.diagnosis.findings import Contingent, Doubt, Outcome, Scope, Skip
@@ -15,15 +15,18 @@ from opdoctor.text import some
 
 from ...knowledge.products import product_of
 from ...knowledge.versions import numbers
-from ...stages.dependencies.link import Link, link_of
+from ...stages.dependencies.link import Link, plugin_link
 from . import say
 from .importing import libraries_of, loaded_by_import
+
+if TYPE_CHECKING:
+    from ...stages.dependencies.windows.link import DllLink
 
 
 class Build(NamedTuple):
     needs: frozenset[str]
     """The sonames that set it apart."""
-    links: list[Link]
+    links: list[Link | DllLink]
 
     @property
     def paths(self) -> list[str]:
@@ -48,18 +51,18 @@ class Choice(NamedTuple):
     """Those that this machine can serve best, or else the newest."""
 
     @property
-    def unused(self) -> list[Link]:
+    def unused(self) -> list[Link | DllLink]:
         return [link for each in self.builds if each not in self.chosen for link in each.links]
 
 
 @fact
 def choices_in(case: Case, package: Package) -> list[Choice]:
     """Files that differ in a number, and need different releases of one library."""
-    named_alike: dict[str, list[Link]] = {}
+    named_alike: dict[str, list[Link | DllLink]] = {}
     for library in libraries_of(case, package):
-        if (link := link_of(case, library)) and link.on_target:
+        if (link := plugin_link(case, library)) and link.on_target:
             named_alike.setdefault(re.sub(r"\d[\d._]*", "#", library.location), []).append(link)
-    found: dict[frozenset[str], dict[frozenset[str], list[Link]]] = {}
+    found: dict[frozenset[str], dict[frozenset[str], list[Link | DllLink]]] = {}
     for links in (each for each in named_alike.values() if len(each) > 1):
         needs = [_needed_from_outside(package, link) for link in links]
         varying = _in_several_releases(needs)
@@ -101,7 +104,7 @@ def _choice(case: Case, package: Package, builds: Sequence[Build]) -> Choice:
     return Choice(ordered, in_use or served or at_hand[-1:] or ordered[-1:])
 
 
-def _needed_from_outside(package: Package, link: Link) -> frozenset[str]:
+def _needed_from_outside(package: Package, link: Link | DllLink) -> frozenset[str]:
     own = [each for each in link.repaired.closure if package.holds(each.path)]
     names = {each.name for each in own} | {each.image.soname for each in own}
     needed = (name for each in own for name in each.image.needed if name not in names)
@@ -111,10 +114,15 @@ def _needed_from_outside(package: Package, link: Link) -> frozenset[str]:
 
 def _in_several_releases(needs: Sequence[frozenset[str]]) -> frozenset[str]:
     sonames = frozenset().union(*needs)
-    files = Counter(name.partition(".so")[0] for name in sonames)
-    return frozenset(_stem(name) for name in sonames if files[name.partition(".so")[0]] > 1)
+    files = Counter(_file_stem(name) for name in sonames)
+    return frozenset(_stem(name) for name in sonames if files[_file_stem(name)] > 1)
 
 
 def _stem(soname: str) -> str:
     product = product_of(soname)
-    return product.name if product else os.path.basename(soname).partition(".so")[0]
+    return product.name if product else _file_stem(soname)
+
+
+def _file_stem(name: str) -> str:
+    """Without the release, as in libfoo.so.2, foo-2.dll and foo64_2.dll."""
+    return re.sub(r"\.so.*|(?i:[-_]?\d*\.dll)$", "", os.path.basename(name))

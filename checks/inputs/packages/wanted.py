@@ -84,7 +84,7 @@ def _system(case: Case) -> str | None:
     files = case.target.files
     text = files.text(files.at("/etc/os-release"))
     found = dict(re.findall(r"""(?m)^(ID|VERSION_ID)=["']?([\w.]+)""", text))
-    is_known = found.get("ID") in ("debian", "ubuntu")
+    is_known = found.get("ID") in ("debian", "ubuntu") and not case.target.windows
     return f"{found['ID']} {found.get('VERSION_ID')}" if is_known else None
 
 

@@ -30,7 +30,7 @@ from ...stages.load.failures import about_message
 from ...stages.load.module_names import misnamed_module
 from ...stages.symbols.module_tag import other_python_module
 from . import say
-from .importing import import_of, libraries_of, paths_in, tried_by_import
+from .importing import import_of, libraries_of, paths_in, stopped_import
 from .loading_code import catches_failure, loads_under_name
 from .requirements import pins_its_framework
 from .roles import does_the_job, excuses, framework_pins
@@ -54,31 +54,11 @@ _OF_ONE_DEPENDENCY = (*_UP_TO_THE_HOST, "corrupt-or-placeholder-file", "driver-m
 
 
 def check_what_each_library_means(case: Case) -> Iterator[Outcome]:
-    for library in case.libraries:
-        if _is_renamed_on_purpose(case, library):
-            misnamed = Scope(
-                [library.path], ["entry-point-missing"], subject="PyInit_", at_least="note"
-            )
-            yield Doubt(
-                misnamed,
-                say("loaded-under-own-name"),
-                None if _is_as_made(case, library) else "note",
-            )
-        if note := _cured_by_import(case, library):
-            overruled = Scope(
-                [library.path],
-                _UP_TO_THE_HOST,
-                at_least="note",
-                but_not=[Scope(at_least="warning")],
-            )
-            yield Doubt(overruled, None, None, adds=[] if _is_as_made(case, library) else [note])
+    by_design = [each for library in case.libraries for each in _by_design(case, library)]
+    yield from by_design
     if case.options.imports and not case.target.runs_code:
-        yield _import_decides(
-            Scope(
-                [each.path for each in case.libraries if not _is_as_made(case, each)],
-                _UP_TO_THE_HOST,
-            )
-        )
+        loose = [each.path for each in case.libraries if not _is_as_made(case, each)]
+        yield _import_decides(Scope(loose, _UP_TO_THE_HOST))
     for package in case.inputs.packages:
         paths, run = paths_in(case, package), import_of(case, package)
         met = _met_by(case, package, run) if run and not run.succeeded else []
@@ -86,6 +66,8 @@ def check_what_each_library_means(case: Case) -> Iterator[Outcome]:
         foremost = met or [Scope([each.path for each in _main(case, package, needed)])]
         weighed = [*weigh_variants(case, package), *excuses(case, package)]
         yield from weighed
+        if is_released(case, package):
+            yield _behind_the_wrong_wheel(paths, met)
         yield SameFault(Scope(paths, _OF_THE_WHOLE, at_least="warning"), False, foremost)
         # With a copy at hand, the import may supply one library and not another.
         curable = Scope(has_remedy=True, at_least="note")
@@ -93,7 +75,7 @@ def check_what_each_library_means(case: Case) -> Iterator[Outcome]:
             Scope(paths, _OF_ONE_DEPENDENCY, at_least="note", but_not=[curable]), True, met
         )
         if not case.target.runs_code:
-            excused = [each.scope for each in weighed if isinstance(each, Doubt)]
+            excused = [each.scope for each in (*by_design, *weighed) if isinstance(each, Doubt)]
             yield from _without_import(case, package, excused)
         elif run and not run.succeeded:
             yield _behind_another_fault(paths, met, run)
@@ -122,6 +104,28 @@ def advise_from_import(case: Case, finding: Finding) -> Advice | None:
         return Advice(evidence=[say("import-fails", name=name, reason=run.failure)])
     is_hidden = library in does_the_job(case, package)
     return Advice(evidence=[say("import-hides-it", name=name, library=library.name)] * is_hidden)
+
+
+def _by_design(case: Case, library: Library) -> Iterator[Doubt]:
+    """What looks like a fault, and is how its package loads it."""
+    if _is_renamed_on_purpose(case, library):
+        misnamed = Scope(
+            [library.path], ["entry-point-missing"], subject="PyInit_", at_least="note"
+        )
+        is_told = not _is_as_made(case, library)
+        yield Doubt(misnamed, say("loaded-under-own-name"), "note" if is_told else None)
+    if note := _cured_by_import(case, library):
+        standing = Scope(at_least="warning")
+        overruled = Scope([library.path], _UP_TO_THE_HOST, at_least="note", but_not=[standing])
+        yield Doubt(overruled, None, None, adds=[] if _is_as_made(case, library) else [note])
+
+
+def _behind_the_wrong_wheel(paths: list[str], met: list[Scope]) -> Contingent:
+    """Another wheel has other files, so the names that these lack besides are of no interest."""
+    unbound = Scope(
+        paths, ("missing-link-library", "undefined-symbol"), at_least="note", but_not=met
+    )
+    return Contingent([Scope(paths, _OF_THE_WHOLE)], beside=[Doubt(unbound, None, None)])
 
 
 def _main(case: Case, package: Package, needed: list[Library]) -> list[Library]:
@@ -209,11 +213,10 @@ def _met_by(case: Case, package: Package, run: Run) -> list[Scope]:
     # The error speaks of a library that was found, so not of one who misses that library.
     miss_it = Scope(subject="|".join(f"{re.escape(name)}$" for name in names) or "(?!)")
     # It tries one build after another, and may tell of any.
-    tried, choices = tried_by_import(case, package), choices_in(case, package)
     builds = [
         build
-        for choice in choices
-        if any(link.library in tried for each in choice.builds for link in each.links)
+        for choice in choices_in(case, package)
+        if any(stopped_import(case, package, link) for each in choice.builds for link in each.links)
         for build in choice.chosen
     ]
     return [

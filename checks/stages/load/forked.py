@@ -22,6 +22,9 @@ def load_apart(
     case: Case, libraries: Sequence[Library], doing: Text, without: Collection[str], **more: object
 ) -> Run:
     """`without` names the modules of `--import` that the host is to leave out."""
+    if case.target.windows:
+        # It cannot fork. A load that fails leaves nothing behind, so those come first.
+        libraries = sorted(libraries, key=lambda each: binds(case, each))
     backends = ((each, case.backend_of(each)) for each in libraries)
     lazily = [each.location for each, backend in backends if backend and backend.binds_lazily]
     request = {"apart": True, "lazily": lazily, **more}

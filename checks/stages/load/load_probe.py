@@ -73,6 +73,9 @@ def _load_apart(probe: Probe, path: str) -> None:
     status = 0
     if _is_loaded(path) and not probe.request["init"].get(path):
         probe.load_plugin(path)
+    elif sys.platform == "win32":
+        with contextlib.suppress(Exception):
+            probe.load_plugin(path, _load_altered if path in probe.request["altered"] else None)
     elif sys.platform != "linux":
         return
     else:
