@@ -20,7 +20,7 @@ def calls_script(backend: Backend) -> Path | None:
 def calls_request(case: Case, backend: Backend, first: int | None = None) -> dict[str, object]:
     """To add to a probe's request; empty without `--call`.
 
-    With `first` the probe does not fork, and makes the calls itself from that one on.
+    With `first` the probe does not fork, and makes the calls from that one on.
     """
     script = calls_script(backend) if case.options.call else None
     if script is None:

@@ -51,7 +51,7 @@ def site_of(dumps: Sequence[Mapping[str, Any]], plugins: Iterable[str]) -> Site 
 class _Owners:
     def __init__(self, plugins: Iterable[str]) -> None:
         self._given = set(map(os.path.realpath, plugins))
-        self._installed = cache(lambda path: is_installed_file(path) or belongs_to_a_runtime(path))
+        self._installed = cache(_is_installed)
         self._folders = {os.path.dirname(each) for each in self._given if not self._installed(each)}
 
     def is_plugin(self, path: str) -> bool:
@@ -117,11 +117,7 @@ class _Reading:
                 break
             if not self._is_borrowed(frame):
                 caller = self._place(frame, with_line=True)
-                return (
-                    first
-                    if frame is frames[0]
-                    else say("through", place=caller, inner=self._name(frames[0]))
-                )
+                return first if frame is frames[0] else say("through", place=caller)
         return first
 
     def _is_borrowed(self, frame: Frame) -> bool:
@@ -160,11 +156,21 @@ class _Reading:
             return say("called-null")
         if function and re.fullmatch(_ALLOCATOR, function.name) and dump["signal"]:
             return say("heap-damaged")
+        if dump["signal"] == signal.SIGABRT and self._has_frame(
+            rb"__cxa_(re)?throw|_ZSt9terminatev"
+        ):
+            return say("uncaught")
+        if dump["signal"] in (signal.SIGILL, signal.SIGFPE):
+            return say("bad-instruction" if dump["signal"] == signal.SIGILL else "division")
         if address is None or dump["signal"] != signal.SIGSEGV:
             return None
         if address < _NEAR_NULL:
             return say("null-pointer", address=hex(address))
         return say("stack-overflow") if abs(address - dump["sp"]) < _NEAR_STACK else None
+
+    def _has_frame(self, pattern: bytes) -> bool:
+        functions = map(self._function, self._stack.frames[:_MOST_LOOKED_UP])
+        return any(each and re.fullmatch(pattern, each.name) for each in functions)
 
     def _find_function(self, frame: Frame) -> Function | None:
         image = self._image_of(frame.path)
@@ -179,6 +185,11 @@ class _Reading:
         return line_at(
             image, frame.address, function.start if function else frame.address, _is_header
         )
+
+
+def _is_installed(path: str) -> bool:
+    is_pythons = re.search(r"/lib-dynload/|/(lib)?python[\d.]*\w?(\.so[\d.]*)?$", path)
+    return bool(is_pythons) or is_installed_file(path) or belongs_to_a_runtime(path)
 
 
 def _is_header(path: str) -> bool:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from ..formats.elf import ElfImage
 from ..formats.files import MalformedError
 from ..target.python import is_python
-from .child.watcher import Watcher
+from .watcher import Watcher
 
 # These go on to execute other programs, and a watched process gains no rights from setuid.
 _LAUNCHERS = r"^(/usr)?/(s?bin|lib|libexec)/|/(\w{0,2}sh|fish|env|busybox|g?make|perl[\d.]*|uvx?)$"

@@ -162,6 +162,7 @@ def _call_model(api: _Api, path: str, call: Call) -> None:
 
 def calls(probe: Probe) -> Iterator[Any]:
     request = probe.request
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # With more threads it could not fork.
     import_module("numpy")
     api = _Api(request["c_api"])
     for label, path in request["call_models"]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from opdoctor.diagnosis.calling import calls_request
-from opdoctor.diagnosis.case import Case, fact
+from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.findings import Skip
 from opdoctor.probe.children import Run
 from opdoctor.text import Text, shell_word, some
@@ -27,22 +27,15 @@ def start_calls(case: Case, first: int | None) -> Run | Text | None:
     if not (chosen := [each for each, why in reasons.items() if why is None]):
         told = (why for why in reasons.values() if isinstance(why, Text))
         return next(told, None if case.libraries else say("only-aot-is-called"))
-    # MindSpore starts threads, so a process that has imported it cannot fork.
-    needs_mindspore = any(_has_helpers(case, each) for each in chosen)
-    return _run(case, tuple(chosen), (first or 0) if needs_mindspore else first)
+    listed = [(each.library.location, each.name, _has_helpers(case, each)) for each in chosen]
+    request = {"call_kernels": listed, **calls_request(case, BACKEND, first)}
+    libraries = list(dict.fromkeys(each.library for each in chosen))
+    return run_probe(case, _SCRIPT, libraries, request, say("calling"))
 
 
 def check_left_out(case: Case) -> Iterator[Skip]:
     reasons = (_why_not(case, each) for each in kernels(case)) if case.options.call else ()
     yield from (Skip("not-called", "run", x) for x in dict.fromkeys(reasons) if isinstance(x, Text))
-
-
-@fact
-def _run(case: Case, chosen: tuple[Kernel, ...], first: int | None) -> Run:
-    listed = [(each.library.location, each.name, _has_helpers(case, each)) for each in chosen]
-    request = {"call_kernels": listed, **calls_request(case, BACKEND, first)}
-    libraries = list(dict.fromkeys(each.library for each in chosen))
-    return run_probe(case, _SCRIPT, libraries, request, say("calling"))
 
 
 def _why_not(case: Case, kernel: Kernel) -> Text | str | None:

@@ -130,7 +130,6 @@ def _call(library: str, name: str, has_helpers: bool, call: Call) -> None:
 
 
 def calls(probe: Probe) -> Iterator[Any]:
-    import_module("numpy")
     kernels = probe.request["call_kernels"]
     if any(has_helpers for _, _, has_helpers in kernels):
         os.chdir(probe.request["calls"]["folder"])  # MindSpore writes caches where it runs.
@@ -141,6 +140,9 @@ def calls(probe: Probe) -> Iterator[Any]:
 
 
 def main(probe: Probe) -> None:
+    with probe.step("runtime"):
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its threads spin as they start.
+        import_module("numpy")
     probe.prepare_host()
     for path in probe.request["plugins"]:
         probe.load_plugin(path)

@@ -54,8 +54,7 @@ def _run(compiled: Any, call: Call, arrays: list[Any]) -> list[Any]:
     arrays = [each.astype(str) if each.dtype.kind == "O" else each for each in arrays]
     request = compiled.create_infer_request()
     for port, tensor in zip(compiled.outputs, request.output_tensors):
-        if port.get_partial_shape().is_static and _slot(port, "")[1] not in (None, "str"):
-            tensor.data[...] = call.unwritten(tensor.data)
+        _leave_unwritten(port, tensor, call)
     try:
         with _in_few_words():
             return list(request.infer(arrays, share_inputs=True).to_tuple())
@@ -66,7 +65,28 @@ def _run(compiled: Any, call: Call, arrays: list[Any]) -> list[Any]:
         raise
 
 
-def _call_op(probe: Probe, factory: Any, name: str, call: Call) -> None:
+def _evaluate(model: Any, call: Call, arrays: list[Any]) -> list[Any]:
+    """The call that the CPU device would make, without the tens of milliseconds of compiling."""
+    tensor, node = _api().Tensor, model.get_results()[0].input_value(0).get_node()
+    inputs = [tensor(x.astype(str)) if x.dtype.kind in "OSU" else tensor(x, True) for x in arrays]
+    outputs = [
+        tensor(each.get_element_type(), each.get_partial_shape().get_min_shape())
+        for each in node.outputs()
+    ]
+    for port, each in zip(node.outputs(), outputs):
+        _leave_unwritten(port, each, call)
+    with _in_few_words():
+        if not node.evaluate(outputs, inputs):
+            raise RuntimeError("evaluate: false")
+    return [x.str_data if x.element_type.get_type_name() == "string" else x.data for x in outputs]
+
+
+def _leave_unwritten(port: Any, tensor: Any, call: Call) -> None:
+    if port.get_partial_shape().is_static and _slot(port, "")[1] not in (None, "str"):
+        tensor.data[...] = call.unwritten(tensor.data)
+
+
+def _call_op(probe: Probe, factory: Any, name: str, compiles: bool, call: Call) -> None:
     declared: list[Slot] = []
 
     def run(arrays: list[Any]) -> list[Any]:
@@ -77,6 +97,8 @@ def _call_op(probe: Probe, factory: Any, name: str, call: Call) -> None:
         node = factory.create(name, [each.output(0) for each in inputs], attributes)
         declared[:] = [_slot(each, "") for each in node.outputs()]
         model = ov.Model(node.outputs(), inputs)
+        if not compiles:
+            return _evaluate(model.clone(), call, arrays)
         try:
             return _run(_compiled(probe, model), call, arrays)
         except RuntimeError as error:
@@ -116,6 +138,6 @@ def calls(probe: Probe) -> Iterator[Any]:
         factory = _api(".utils.node_factory").NodeFactory()
         for library in dict.fromkeys(ops.values()):
             factory.add_extension(library)
-        probe.kept["core"].get_versions("CPU")  # Loads that device's library once for all forks.
         for name, library in ops.items():
-            yield name, library, partial(_call_op, probe, factory, name)
+            compiles = library in probe.request["may_lack_kernels"]
+            yield name, library, partial(_call_op, probe, factory, name, compiles)

@@ -28,6 +28,7 @@ MOST_WEIGHT_BYTES = 64 << 20
 """More take long to compile. An ONNX file that holds more is tried without them."""
 
 _SCRIPT = Path(__file__).with_name("core_probe.py")
+_NO_KERNEL = b"_ZNK2ov4Node12has_evaluateE"  # What an op inherits if it has none.
 _BOILERPLATE = re.compile(
     r"(?m)(Exception from|Check '.*' failed at) \S+:\d+:"
     r"|^FrontEnd API failed with \w+:$|^Model wasn't fully converted.*|^Summary:$|^-- "
@@ -85,7 +86,7 @@ def start_calls(case: Case, first: int | None) -> Run | None:
         return None
     if first is None and not real.subjects:
         return real.run
-    # A process that has compiled a model has threads, and cannot fork.
+    # The first probe may have died on its zeros.
     return run_core(case, callable_plugins(case), _calls_job(case, first))
 
 
@@ -98,7 +99,9 @@ def _calls_job(case: Case, first: int | None) -> dict[str, object]:
     for model in (*case.inputs.models, *ir_models(case)):
         used = (node.op_type for node in model.onnx.graph_nodes if node.op_type in mapped)
         models.append((model_label(model.path, used), os.path.abspath(model.location)))
-    return {"call_models": models, "call_ops": ops, **calls_request(case, BACKEND, first)}
+    unsure = [each.location for each in callable_plugins(case) if each.imports_any(_NO_KERNEL)]
+    job = {"call_models": models, "call_ops": ops, "may_lack_kernels": unsure}
+    return {**job, **calls_request(case, BACKEND, first)}
 
 
 def reads_when_renamed(case: Case, model: Model, renames: Renames) -> bool:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import re
+import signal
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from opdoctor.diagnosis.backend import Backend
 from opdoctor.diagnosis.calling import given_arrays
@@ -29,6 +31,7 @@ from opdoctor.formats.cxx_names import demangle
 from opdoctor.formats.files import encoded
 from opdoctor.privacy import excerpt
 from opdoctor.probe.children import Run, last_lines
+from opdoctor.probe.hindrance import hindrance_in
 from opdoctor.text import Catalogue, Text, sentences, shell_line, some
 
 from ..load.failures import site_of, whereabouts
@@ -36,6 +39,7 @@ from . import say
 from .calls import Called, Event
 
 NOT_CALLED = "not-called"
+_SIGNALS = {each.value: each.name for each in signal.Signals}
 _FAULTS = ("contradicts", "unwritten", "modified")
 _MISSING_SYMBOL = r"symbol lookup error: .*undefined symbol: ([^\s,]+)"
 
@@ -153,6 +157,8 @@ class _Op:
             return any("unwritten" in each and each["count"] == each["size"] for each in faults)
         if self.works or not self.attempts or self._missing_symbol or self._is_told:
             return False
+        if self._hindrance:
+            return False
         return not (self.has_real_inputs and (self._is_addressed or self._end))
 
     @property
@@ -175,7 +181,19 @@ class _Op:
         elif self.attempts:
             yield 0, say("row-refused", call=self._shown(self._telling), why=self.objection)
 
+    @cached_property
+    def _hindrance(self) -> Text | None:
+        """A limit of this machine, which is not the kernel's fault."""
+        said = [each.get("refused", "") for each in self.attempts[-1:]]
+        said += [each["unopened"] for each in self.events_with("unopened")]
+        if self._end and self._end.status:
+            said += [self._end.output, _SIGNALS.get(-self._end.status, "")]
+        return hindrance_in("\n".join(said))
+
     def outcomes(self) -> Iterator[Outcome]:
+        if self._hindrance and not self.works:
+            yield self._not_called(self._hindrance)
+            return
         is_fair = self.has_real_inputs or (self._is_model and not self.attempts)
         severity: Severity = "error" if is_fair else "warning"
         if self._end and (self.attempts or self.events_with("preparing")):

@@ -64,7 +64,7 @@ def _listing(case: Case, backend: Backend, first: int | None) -> Run | None:
 def _all_calls(
     start: Callable[[int | None], Run | Text | None], seconds: float
 ) -> list[Called] | Run | Text | None:
-    """Or what kept them from being listed. Where forks made none, each death takes a new probe."""
+    """Or what kept them from being listed. Where a probe cannot fork, each death takes another."""
     called: list[Called] = []
     first = None
     while True:
@@ -76,16 +76,15 @@ def _all_calls(
         if "ops" not in head:
             return replace(run, output=head.get("not_listed", run.output))
         for at, own in _by_op(events):
-            last = own[-1] if own else {}
-            if "status" in last:
-                said, dumps = last.get("output", ""), last.get("dumps", ())
-                end = Run([], last["status"], seconds, said, dumps=dumps)
-            elif at == first or own[-1:] == [{"finished": True}]:
-                end = run
+            if any("finished" in event for event in own):
+                end = None
+            elif own and "status" in (last := own[-1]):
+                end = Run([], last["status"], seconds, last["output"], dumps=last["dumps"])
+            elif at == (first or 0) and run.sequel:
+                end = run.sequel
             else:
                 break  # An earlier op may have damaged the process.
-            is_finished = any("finished" in event for event in own)
-            called.append(Called(*head["ops"][at], own, None if is_finished else end))
+            called.append(Called(*head["ops"][at], own, end))
         if len(called) >= len(head["ops"]):
             return called
         if len(called) == first:

@@ -1,7 +1,8 @@
-"""`--call`: after a probe has loaded the plugins, call each op in a copy of that process."""
+"""`--call`: after a probe has loaded the plugins, call their ops in copies of that process."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import signal
@@ -9,7 +10,8 @@ import sys
 import tempfile
 import threading
 import time
-from typing import TYPE_CHECKING, Any, Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, Callable, Sequence
 
 from .call import Call, is_name_of
 from .watching import Dumps, follow, seize
@@ -17,7 +19,10 @@ from .watching import Dumps, follow, seize
 if TYPE_CHECKING:
     from .harness import Probe
 
-_KEPT_OUTPUT = 16384
+Job = Callable[[], None]
+
+_KEPT_OUTPUT, _DONE = 16384, 86
+_SECONDS_TOGETHER = 5
 _SECONDS_BETWEEN_LOOKS = 0.2
 _KILOBYTES_FOR_MADE_UP = 2 << 20
 
@@ -37,24 +42,21 @@ def make_calls(list_calls: Callable[[Probe], Any], probe: Probe) -> None:
             return
         record(ops=[[op, path] for op, path, _ in listed])
     asked = [op for op, _, _ in listed if any(is_name_of(name, op) for name in request["expected"])]
-    first = request["first"]
-    if first is None and not probe.may_fork:
+    jobs = [
+        partial(_make, at, function, Call(op, request, len(listed) == 1 or asked == [op]))
+        for at, (op, _, function) in enumerate(listed)
+    ]
+    if request["first"] is None and probe.may_fork:
+        with contextlib.suppress(OSError, RuntimeError):  # No memory for a copy, say.
+            _in_forks(probe, jobs, record)
         return
-    for at, (op, _, function) in list(enumerate(listed))[first:]:
-        call = Call(op, request, len(listed) == 1 or asked == [op])
-        call.record(begin=at)
-        if first is None:
-            try:
-                call.record(**_in_fork(probe, function, call))
-            except (OSError, RuntimeError):  # No memory for a copy, say.
-                return
-        else:
-            with probe.step("call", op, plugin=True):
-                _make(function, call)
-            call.record(status=0)
+    for (op, _, _), job in list(zip(listed, jobs))[request["first"] :]:
+        with probe.step("call", op, plugin=True):
+            job()
 
 
-def _make(function: Callable[[Call], object], call: Call) -> None:
+def _make(at: int, function: Callable[[Call], object], call: Call) -> None:
+    call.record(begin=at)
     try:
         function(call)
     except Exception as error:  # noqa: BLE001
@@ -62,7 +64,19 @@ def _make(function: Callable[[Call], object], call: Call) -> None:
     call.record(finished=True)
 
 
-def _in_fork(probe: Probe, function: Callable[[Call], object], call: Call) -> dict[str, Any]:
+def _in_forks(probe: Probe, jobs: Sequence[Job], record: Callable[..., None]) -> None:
+    """One fork serves if all goes well, and costs far less. Otherwise each op gets its own."""
+    request = probe.request["calls"]
+    if len(jobs) > 1:
+        size = os.path.getsize(request["journal"])
+        if _in_fork(probe, jobs, min(request["seconds"], _SECONDS_TOGETHER))["status"] == _DONE:
+            return
+        os.truncate(request["journal"], size)
+    for job in jobs:
+        record(**_in_fork(probe, [job], request["seconds"]))
+
+
+def _in_fork(probe: Probe, jobs: Sequence[Job], seconds: float) -> dict[str, Any]:
     assert sys.platform == "linux"
     request = probe.request["calls"]
     for stream in (sys.stdout, sys.stderr):
@@ -76,14 +90,16 @@ def _in_fork(probe: Probe, function: Callable[[Call], object], call: Call) -> di
                 os.read(gate, 1)
                 os.dup2(output.fileno(), 1)
                 os.dup2(output.fileno(), 2)
-                _make(function, call)
+                for job in jobs:
+                    job()
+                os._exit(_DONE)
             finally:
                 os._exit(0)
         is_seized = seize(pid)
         os.close(opener)
         os.close(gate)
         dumps: Dumps = []
-        limits = _Limits(probe, pid)
+        limits = _Limits(probe, pid, seconds, len(jobs) > 1)
         limits.start()
         if is_seized:
             follow(pid, dumps, at_stop=True)
@@ -100,11 +116,11 @@ def _in_fork(probe: Probe, function: Callable[[Call], object], call: Call) -> di
 class _Limits(threading.Thread):
     """Ends a call that runs too long, or would use up the machine's memory in that time."""
 
-    def __init__(self, probe: Probe, pid: int) -> None:
+    def __init__(self, probe: Probe, pid: int, seconds: float, per_step: bool) -> None:
         super().__init__()
         self.ended = threading.Event()
         self.breach: dict[str, Any] = {}
-        self._probe, self._pid = probe, pid
+        self._probe, self._pid, self._seconds, self._per_step = probe, pid, seconds, per_step
 
     def run(self) -> None:
         assert sys.platform == "linux"
@@ -112,14 +128,15 @@ class _Limits(threading.Thread):
         most = _kilobytes("/proc/meminfo", "MemAvailable") * 3 // 4
         if not (request["inputs"] or request["models"] or request["artifacts"]):
             most = min(most, _KILOBYTES_FOR_MADE_UP)
-        start, deadline = (
-            _kilobytes("/proc/self/status", "RssAnon"),
-            time.monotonic() + request["seconds"],
-        )
+        start, written = _kilobytes("/proc/self/status", "RssAnon"), 0
+        deadline = time.monotonic() + self._seconds
         while not self.breach:
             if self.ended.wait(_SECONDS_BETWEEN_LOOKS):
                 return
             self._probe.mark(plugin=False)  # So that the whole probe's time does not run out.
+            before, written = written, os.path.getsize(request["journal"])
+            if self._per_step and written > before:
+                deadline = time.monotonic() + self._seconds
             taken = _kilobytes(f"/proc/{self._pid}/status", "RssAnon") - start
             if 0 < most < taken:
                 self.breach = {"status": None, "megabytes": taken >> 10}

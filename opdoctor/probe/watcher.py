@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 
-from .watching import CLD_TRAPPED, Dumps, follow, seize
+from .child.watching import CLD_TRAPPED, Dumps, follow, seize
 
 
 class Watcher(threading.Thread):
