@@ -42,14 +42,16 @@ def test_the_fixed_build_works(case, variant, work, store):
 @pytest.mark.parametrize(("case", "variant"), BUILDS)
 def test_case(case, variant, work, store):
     spec, built = case.spec, case.build(variant, work, store)
+    statically = [each for each in built.arguments if not each.startswith(("--call", "--inputs="))]
+    statically.append("--static")
     with reports_made() as reports:
         live = report_of("check", *built.arguments, environ=built.environ)
-        static = report_of("check", *built.arguments, "--static", environ=built.environ)
+        static = report_of("check", *statically, environ=built.environ)
     for report in reports:
         assert_fits(report)
     shown = json.dumps(live, indent=1)
     with upset(case.name):
-        upset_static = report_of("check", *built.arguments, "--static", environ=built.environ)
+        upset_static = report_of("check", *statically, environ=built.environ)
     assert judgement(upset_static) == judgement(static)
 
     if not is_used_later(case, variant):
