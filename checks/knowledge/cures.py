@@ -314,7 +314,7 @@ def for_numpy_1(wheel: str | None) -> Fix:
     version = say.tables["first_for_numpy_2"].get(known.same_as) if known else None
     upgrade = Install(wheel, f">={version}") if wheel and version else None
     text = say("numpy-1-wheel", name=wheel) if wheel else say("numpy-1-build")
-    return Fix(text, actions=(Install("numpy", "<2", otherwise=upgrade),))
+    return Fix(text, actions=(Install("numpy", "<2", wanted_by=wheel, otherwise=upgrade),))
 
 
 def version_command(framework: str, python: str = "python") -> str:

@@ -32,6 +32,8 @@ class Install(NamedTuple):
     """A repository's address, where no index has the name."""
     mends: Misfit | None = None
     """Any other set of releases that ends this will do as well."""
+    wanted_by: str | None = None
+    """The name and version of the package that needs it, for telling of a conflict."""
     otherwise: Install | None = None
     """A cure that is taken if this one would break another package."""
     by_conda: bool = False

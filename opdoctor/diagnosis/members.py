@@ -51,10 +51,10 @@ def members(case: Case) -> list[Member]:
         for wheel in owners:
             tagged = runtime.version if runtime and runtime.version else ""
             version = tagged if tagged.startswith(f"{wheel.version}+") else wheel.version
-            found.append(Member(wheel.name, version, paths_of(wheel), wheel, backend, True))
+            found.append(Member(wheel.name, version, _as_found(case, wheel), wheel, backend, True))
     runtimes = {each.wheel for each in found}
     return found + [
-        Member(wheel.name, wheel.version, paths_of(wheel), wheel, backend)
+        Member(wheel.name, wheel.version, _as_found(case, wheel), wheel, backend)
         for wheel, backend in sorted(dependents(case).items(), key=lambda pair: pair[0].name)
         if wheel not in runtimes
     ]
@@ -119,6 +119,18 @@ def libraries_of(wheel: Distribution) -> list[str]:
     walked = (each for folder in _folders_of(wheel) for each in os.walk(folder))
     paths = (os.path.join(folder, name) for folder, _, names in walked for name in names)
     return sorted(filter(LIBRARY_NAME.search, paths))
+
+
+def _as_found(case: Case, wheel: Distribution) -> tuple[str, ...]:
+    """A source tree on `PYTHONPATH` is what gets imported."""
+    python = case.target.python
+
+    def first(path: str) -> str:
+        found = python.find(f"{os.path.basename(path)}/__init__.py") if python else []
+        is_hidden = found and not os.path.samefile(os.path.dirname(found[0]), path)
+        return os.path.dirname(found[0]) if is_hidden else path
+
+    return tuple(map(first, paths_of(wheel)))
 
 
 def _folders_of(wheel: Distribution) -> list[str]:

@@ -69,7 +69,11 @@ def advise_on_releases(case: Case, finding: Finding) -> Advice | None:
         fix = matching_release(case, wheel, backend) if is_of_framework else None
         version = runtime.version or ""
         text = say("fix-release", wheel=wheel.name, title=backend.title, version=version)
-        actions = (Install(pin.name, pin.versions),) if pin and not pin.is_met else ()
+        actions = (
+            (Install(pin.name, pin.versions, wanted_by=wheel.label),)
+            if pin and not pin.is_met
+            else ()
+        )
         fallback = Fix(text, actions=actions) if finding.id == _SKEW else None
     else:
         evidence += _variant(case, wheel)
@@ -94,7 +98,8 @@ def _meeting(case: Case, wheel: Distribution, unmet: Declared) -> Fix:
 
     text = say("fix-requirement", wheel=wheel.name, name=unmet.name)
     # The release that fits the framework has requirements of its own.
-    return another_release(case, wheel) or Fix(text, actions=(Install(unmet.name, unmet.versions),))
+    install = Install(unmet.name, unmet.versions, wanted_by=wheel.label)
+    return another_release(case, wheel) or Fix(text, actions=(install,))
 
 
 def pins_its_framework(case: Case, library: Library) -> bool:
