@@ -1,5 +1,6 @@
 """What PyTorch's tables say of a call, and what `--call` finds, each held to the real runtime."""
 
+import numpy
 import pytest
 from framework_scripts import hold_to_the_runtime
 from support import ids, report_of, wording
@@ -105,7 +106,7 @@ PLAIN_CALLS = {
 }
 EAGER = "backend='aot_eager'"
 TRACED_CALLS = {
-    module("acme.cpu"): "error: register_fake(\"acme::cpu\")",
+    module("acme.cpu"): 'error: register_fake("acme::cpu")',
     module("acme.wrapped"): "error: torch.export.export needs",
     **dict.fromkeys(map(module, ("acme.faked", "acme.composite", "acme.explicit")), ""),
     **dict.fromkeys(map(module, ("acme.fill", "acme.above", "acme.gpu")), ""),
@@ -129,7 +130,9 @@ TRACED_CALLS = {
     module("acme.faked", f"torch.compile(M(), {EAGER}, fullgraph=True)(x)"): "",
     module("acme.fill_", f"torch.compile(M(), {EAGER})(x)"): "error: alias",
     "@torch.library.custom_op('my::f', mutates_args=())\n"
-    "def f(x: torch.Tensor) -> torch.Tensor: return acme.cpu(x)\n" + fake("my::f") + module("f"): "",
+    "def f(x: torch.Tensor) -> torch.Tensor: return acme.cpu(x)\n"
+    + fake("my::f")
+    + module("f"): "",
 }
 
 
@@ -164,3 +167,115 @@ def test_without_a_script_what_is_missing_is_at_most_a_note(sh, work):
     assert "Import stub_ops" in notes
     (work / "stub_ops.py").write_text(f"{START}\n{fake('stub::cpu')}")
     assert "stub_ops" not in str(check("libop.so", "--import", "stub_ops")["findings"])
+
+
+KERNELS = """
+#include <ATen/ops/empty.h>
+#include <ATen/ops/empty_like.h>
+#include <ATen/ops/rand_like.h>
+using T = at::Tensor;
+T doubled(const T& x, T y) {
+  for (int64_t i = 0; i < x.numel(); i++) y.data_ptr<float>()[i] = 2 * x.data_ptr<float>()[i];
+  return y;
+}
+T careful(const T& x) { return doubled(x.contiguous(), at::empty(x.sizes(), x.options())); }
+#define OP(name, signature, ...) m.def(#name signature); m.impl(#name, c10::kCPU, +[] __VA_ARGS__)
+#define UNARY(name, ...) OP(name, "(Tensor x) -> Tensor", (const T& x) -> T { __VA_ARGS__; })
+#define FAKE(name, ...) m.impl(#name, c10::kMeta, +[](const T& x) -> T { __VA_ARGS__; })
+TORCH_LIBRARY(acme, m) {
+  UNARY(good, return twice(x)); FAKE(good, return at::empty_like(x));
+  UNARY(noise, return at::rand_like(x));
+  UNARY(narrow, return careful(x));
+  UNARY(images, TORCH_CHECK(x.dim() == 4, "NCHW"); return twice(x));
+  UNARY(whole, TORCH_CHECK(x.scalar_type() == at::kInt, "wrong dtype"); return twice(x));
+  UNARY(picky, TORCH_CHECK(x.size(0) == 7, "seven rows"); return twice(x));
+  OP(rich, "(Tensor self, Tensor index, int dim, float k, int[2] size, str mode, Tensor? bias,"
+     " ScalarType dtype, Tensor[] more, *, bool flag) -> Tensor",
+     (const T& x, const T& index, int64_t dim, double, at::IntArrayRef, std::string,
+      const std::optional<T>&, at::ScalarType, at::TensorList, bool) { return x.index_select(dim, index); });
+  OP(into, "(Tensor x, Tensor(a!) out) -> ()", (const T& x, T out) { out.copy_(x); });
+  OP(lost, "(Tensor x, Tensor(a!) out) -> ()", (const T& x, T out) { out = twice(x); });
+  OP(create, "(int n) -> Tensor", (int64_t n) { return at::empty({n}).zero_(); });
+  m.def("save", +[](std::string path) { fclose(fopen(path.c_str(), "w")); });
+  UNARY(crash, *(volatile int*)0 = 1; return x);
+  UNARY(on_seven, if (x.size(0) == 7) *(volatile int*)0 = 1; return twice(x));
+  UNARY(unwritten, return at::empty_like(x));
+  UNARY(undefined, return T());
+  UNARY(mutates, return x.mul_(2).clone());
+  UNARY(aliases, return x.view(x.sizes()));
+  UNARY(strided, return doubled(x, at::empty(x.sizes(), x.options())));
+  UNARY(misfaked, return x.sum()); FAKE(misfaked, return at::empty_like(x));
+  m.def("keyless", &careful);
+  m.def("explicit(Tensor x) -> Tensor");
+  m.impl("explicit", c10::DispatchKey::CompositeExplicitAutograd, &careful);
+}
+"""
+FOUND_BY_CALLS = {
+    ("create", "no-kernel-for-device", "error"),
+    ("crash", "crash-on-call", "warning"),
+    ("unwritten", "output-not-written", "warning"),
+    ("undefined", "output-not-written", "warning"),
+    ("lost", "output-not-written", "warning"),
+    ("mutates", "kernel-breaks-contract", "warning"),
+    ("aliases", "kernel-breaks-contract", "warning"),
+    ("strided", "kernel-breaks-contract", "warning"),
+    ("misfaked", "output-contradicts-declaration", "warning"),
+    ("keyless", "kernel-missing-for-mode", "note"),
+    ("explicit", "kernel-missing-for-mode", "note"),
+    ("explicit", "type-refused", "note"),
+}
+
+
+def found(report):
+    return {
+        (each["subject"].removeprefix("acme::"), each["id"], each["severity"])
+        for each in report["findings"]
+        if each["stage"] == "run"
+    }
+
+
+def test_calling_every_op(sh, work):
+    build(sh, work, KERNELS)
+    report = check("libop.so", "--call")
+    assert found(report) == FOUND_BY_CALLS
+    assert not (work / "a").exists()
+    (undecided,) = (each["reason"] for each in report["skipped"] if each["undecided"])
+    assert "acme::picky" in undecided
+    assert "--inputs" in undecided
+
+
+@pytest.mark.slow
+def test_real_inputs_settle_an_op_and_make_a_crash_an_error(sh, work):
+    build(sh, work, KERNELS)
+    numpy.savez("in.npz", **{f"{op}/x": numpy.ones(7, "float32") for op in ("picky", "on_seven")})
+    report = check("libop.so", "--inputs", "in.npz")
+    assert found(report) - FOUND_BY_CALLS == {("on_seven", "crash-on-call", "error")}
+    assert "picky" not in str(report["skipped"])
+
+
+@pytest.mark.slow
+def test_a_keyless_kernel_that_reads_data_fails_an_export(sh, work):
+    build(sh, work, KERNELS)
+    hint = {module("acme.keyless"): "error: cannot be traced"}
+    hold_to_the_runtime(PYTHON, "torch", START, hint, "--call")
+
+
+@pytest.mark.slow
+def test_a_packages_python_ops_are_called(sh, work):
+    (work / "acme_ops.py").write_text("""import torch, torch._dynamo
+@torch.library.custom_op("acme::f", mutates_args=())
+def f(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor: return x + y
+f.register_autograd(lambda context, gradient: gradient)
+""")
+    report = check("--import", "acme_ops", "--backend", "pytorch", "--call")
+    assert found(report) == {("f", "kernel-breaks-contract", "warning")}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["model.pt", "model.pt2"])
+def test_a_model_is_run_once(model, sh):
+    sh('helpers_of pytorch; torch_models; torch_plugin libop.so "$DEFINE $KERNEL"')
+    assert check("libop.so", model, "--call")["stages"]["run"] == "pass"
+    crash = "at::Tensor crash(const at::Tensor& x) { *(volatile int*)0 = 1; return x; }"
+    sh(f'helpers_of pytorch; torch_plugin libop.so "{crash} $DEFINE ${{KERNEL/&twice/\\&crash}}"')
+    assert found(check("libop.so", model, "--call")) == {(model, "crash-on-call", "warning")}

@@ -1,7 +1,9 @@
 """What TensorFlow's tables say of a call, and what `--call` finds, each held to the real runtime."""
 
+import re
 import subprocess
 
+import numpy
 import pytest
 from framework_scripts import hold_to_the_runtime
 from support import ids, report_of, wording
@@ -19,7 +21,7 @@ MACROS = """
 """
 # For each op: its registration, and the severity and words of its finding.
 REGISTRATIONS = {
-    "Good": ("CPU(@, FLOAT, Pass); CPU(@, .TypeConstraint<int32_t>(\"T\"), Pass)", ""),
+    "Good": ('CPU(@, FLOAT, Pass); CPU(@, .TypeConstraint<int32_t>("T"), Pass)', ""),
     "Default": ("REGISTER_KERNEL_BUILDER(Name(@).Device(DEVICE_DEFAULT), Pass)", ""),
     "OnHost": ('CPU(@, .HostMemory("y"), Pass)', ""),
     "Bare": ("", "error: no kernel for any device"),
@@ -110,3 +112,69 @@ def test_kernels_in_a_library_beside_it_are_named(sh):
     report = check("libop.so")
     assert (ids(report, "error"), ids(report, "warning")) == ([], ["no-kernel-for-device"])
     assert "libkernels.so" in wording(report["findings"][0])
+
+
+KERNELS = (
+    MACROS
+    + """
+#include "tensorflow/core/framework/shape_inference.h"
+#define KERNEL(name, ...) struct name : OpKernel { using OpKernel::OpKernel; \\
+  void Compute(OpKernelContext* c) override { const Tensor& x = c->input(0); __VA_ARGS__; } }; \\
+  CPU(#name, , name)
+#define REQUIRE(test) OP_REQUIRES(c, test, absl::InvalidArgumentError(#test)); c->set_output(0, x)
+OP("Good").Attr("k: int = 1"); CPU("Good", , Pass);
+REGISTER_OP("Rich").Input("x: N * string").Input("k: int64").Output("y: string").Attr("N: int >= 2")
+    .Attr("mode: {'a', 'b'}").Attr("sizes: list(int)").Attr("out: type");
+KERNEL(Rich, REQUIRE(c->input(2).dims() == 0));
+OP("Picky"); KERNEL(Picky, REQUIRE(x.NumElements() == 7));
+OP("Crash"); KERNEL(Crash, *(volatile int*)0 = 1);
+OP("FloatOnly"); KERNEL(FloatOnly, x.flat<float>(); c->set_output(0, x));
+OP("Narrow"); CPU("Narrow", FLOAT, Pass);
+OP("Unset"); KERNEL(Unset, );
+OP("Unwritten"); KERNEL(Unwritten, Tensor* y; OP_REQUIRES_OK(c, c->allocate_output(0, x.shape(), &y)));
+REGISTER_OP("OtherType").Input("x: float").Output("y: int32"); CPU("OtherType", , Pass);
+OP("OtherShape").SetShapeFn([](shape_inference::InferenceContext* c) {
+  c->set_output(0, c->Scalar()); return absl::OkStatus(); });
+CPU("OtherShape", , Pass);
+struct Reads : Pass {
+  Reads(OpKernelConstruction* c) : Pass(c) { int k; OP_REQUIRES_OK(c, c->GetAttr("k", &k)); }
+};
+OP("NoAttr"); CPU("NoAttr", , Reads);
+OP("AttrType").Attr("k: float"); CPU("AttrType", , Reads);
+"""
+)
+FOUND_BY_CALLS = {
+    "Crash": "warning: SIGSEGV",
+    "FloatOnly": "warning: float64",
+    "Narrow": "note: float64",
+    "Unset": "warning: Missing 0-th output",
+    "Unwritten": "warning: writ",
+    "OtherType": "warning: int32",
+    "OtherShape": "warning: float32[4,4]",
+    "NoAttr": "error: No attr named 'k'",
+    "AttrType": "error: 'int' expected",
+}
+
+
+@pytest.mark.slow
+def test_calling_every_op(sh, work):
+    build(sh, work, KERNELS)
+    report = check("libop.so", "--call")
+    assert_found(report, FOUND_BY_CALLS)
+    (undecided,) = (each["reason"] for each in report["skipped"] if each["undecided"])
+    assert "Picky" in undecided
+    assert not re.search("Good|Rich", undecided)
+    numpy.savez("in.npz", **{f"{op}/x": numpy.ones(7, "float32") for op in ("Picky", "Crash")})
+    report = check("libop.so", "--inputs", "in.npz")
+    assert_found(report, FOUND_BY_CALLS | {"Crash": "error: SIGSEGV"})
+    assert "Picky" not in str(report["skipped"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["saved", "graph.pb", "graph.pbtxt", "called.pb"])
+def test_a_model_is_run_once(model, sh, work):
+    sh('helpers_of tensorflow; tf_models; tf_plugin libop.so "$DEFINE $KERNEL"')
+    assert check("libop.so", model, "--call")["stages"]["run"] == "pass"
+    crash = "struct Crash : Pass { using Pass::Pass; void Compute(OpKernelContext*) { abort(); } };"
+    build(sh, work, f'{MACROS} {crash} OP("PassThrough"); CPU("PassThrough", , Crash);')
+    assert ids(check("libop.so", model, "--call")) == ["crash-on-call"]

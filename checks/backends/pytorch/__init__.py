@@ -9,6 +9,7 @@ from .backend import BACKEND  # noqa: E402
 
 
 def _checks() -> list[Check]:
+    from ...stages.run.calls import calls_check
     from .import_order import check_import_order
     from .kernels import check_kernels
     from .matching import check_model_files, check_models
@@ -20,6 +21,7 @@ def _checks() -> list[Check]:
         Check("registration", check_registration),
         Check("model", check_models),
         Check("run", check_kernels),
+        calls_check(BACKEND, say),
     ]
 
 

@@ -1,4 +1,4 @@
-"""The build of PyTorch that has CUDA, or code for the GPU that a log names."""
+"""What a log says of an op's kernels, and the build of PyTorch that it calls for."""
 
 from __future__ import annotations
 
@@ -13,10 +13,22 @@ if TYPE_CHECKING:
 
 
 def clues_of(clues: Mapping[str, str], stated: Stated) -> Iterator[tuple[str, str]]:
+    if "op" in clues:
+        yield from _of_op(clues["op"], clues["after"])
     if gpu := re.search(r"CUDA capability sm_(\d{2,3}) is not compatible", clues["near"]):
         yield from _for_gpu(int(gpu[1]), stated)
     elif "symbol" not in clues and "cuda" in clues["line"].lower():
         yield from _with_cuda(stated)
+
+
+def _of_op(op: str, after: str) -> Iterator[tuple[str, str]]:
+    yield "registered_as", (op if "::" in op else op.replace(".", "::", 1)).removesuffix(".default")
+    if module := re.search(r"may need to (?:import the '|`import )([\w.]+)", after):
+        yield "fake_module", module[1]
+    # The list starts with the devices' keys, and has every fallback too. AutogradHIP has none.
+    has_no_device = re.search(r"backends: \[(Meta, )?BackendSelect", after)
+    if has_no_device and re.search(r"AutogradHIP|AutogradCPU: .*\[kernel\]", after):
+        yield "has_only_autograd", "yes"
 
 
 def _for_gpu(gpu: int, stated: Stated) -> Iterator[tuple[str, str]]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from opdoctor.diagnosis.case import Case
-from opdoctor.diagnosis.findings import SEVERITIES, Finding, Outcome
+from opdoctor.diagnosis.findings import SEVERITIES, Contingent, Finding, Outcome, Scope, Severity
 from opdoctor.formats.python_values import Foreign, text_of
 from opdoctor.text import Text, some
 
@@ -28,6 +28,10 @@ _COMPILE, _EXPORT = r"torch\.compile", r"torch\.export\.export(_for_training)?"
 _INFERENCE = r"torch\.(autograd\.(grad_mode\.)?)?inference_mode"
 # Any other decorator or context may hide the call from a tracer, as `custom_op` does.
 _TRACED_THROUGH = rf"{NO_GRADIENTS}|torch\.(enable_grad|(amp\.)?autocast)|(static|class)method"
+_DATA_POINTERS = tuple(
+    b"_ZNK2at10TensorBase" + name
+    for name in (b"8data_ptr", b"14const_data_ptr", b"16mutable_data_ptr")
+)
 _NOT_OVERLOADS = ("overloads", "op")
 
 
@@ -65,6 +69,8 @@ def _of_use(case: Case, tables: Tables, use: Use) -> Iterator[Outcome]:
     if faults and faults[0] and all(faults) and not _imports_its_module(use, fitting[0]):
         unseen = (each for each in kernels.unseen if may_precede(each, use.call))
         yield from unless_unseen(faults[0], next(unseen, None))
+    elif len(fitting) == 1 and not kernels.unseen:
+        yield from _reads_fake_data(tables, use, earlier.added_to(fitting[0]))
 
 
 def _fault(use: Use, op: Op) -> Finding | None:
@@ -108,6 +114,28 @@ def _cannot_be_traced(use: Use, op: Op, tracer: Foreign | None) -> Finding | Non
     message = say("no-fake", op=op.name, user=user)
     finding = use.finding(_RULE, op.name, message, fix, *place, _keys(op))
     return replace(finding, confidence="likely") if op.has_gradient else finding
+
+
+def _reads_fake_data(tables: Tables, use: Use, op: Op) -> Iterator[Contingent]:
+    """The tables cannot show what a kernel does. `--call` does, and reports it as a note."""
+    tracer = _tracer(use)
+    if not (tracer and op.has_fake and "Meta" not in op.keys):
+        return
+    if is_named(tracer, _COMPILE) and option(tracer, "fullgraph") is not True:
+        return
+    fix, hints = say("fix-reads-data", op=op.name), []
+    if op.library and op.library.imports_any(*_DATA_POINTERS):
+        is_only_op = [each.library for each in tables.ops].count(op.library) == 1
+        severity: Severity = "warning" if is_only_op else "note"
+        why = say("imports-data-ptr", name=op.library.name)
+        hint = use.finding(
+            _RULE, op.name, say("may-read-data", op=op.name), fix, why, severity=severity
+        )
+        hints.append(replace(hint, confidence="possible"))
+    seen = Scope([op.library and op.library.path], [_RULE], names=[op.name], at_least="note")
+    yield Contingent(
+        (seen,), hints, [use.finding(_RULE, op.name, say("reads-data", op=op.name), fix)]
+    )
 
 
 def _no_kernel(use: Use, op: Op, key: str | None) -> Finding | None:

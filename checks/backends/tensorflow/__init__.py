@@ -9,6 +9,7 @@ from .backend import BACKEND  # noqa: E402
 
 
 def _checks() -> list[Check]:
+    from ...stages.run.calls import calls_check
     from .kernels import check_kernels
     from .matching import check_model_files, check_models
     from .registration import check_registration
@@ -18,6 +19,7 @@ def _checks() -> list[Check]:
         Check("registration", check_registration),
         Check("model", check_models),
         Check("run", check_kernels),
+        calls_check(BACKEND, say),
     ]
 
 

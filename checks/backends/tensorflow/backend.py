@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 
 FRAMEWORK = "libtensorflow_framework."
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
-_OWN_LIBRARY = re.compile(r"libtensorflow(_cc|_framework)?\.")
+_OWN_LIBRARY = re.compile(
+    r"libtensorflow(_cc|_framework)?\.|_pywrap_tensorflow_(internal\.pyd|common\.dll)"
+)
 
 
 class TensorFlow(Backend):
@@ -34,14 +36,18 @@ class TensorFlow(Backend):
     registration_marks = (
         b"_ZN10tensorflow12OpDefBuilder",
         b"_ZN10tensorflow14kernel_factory",
+        b"??0OpDefBuilder@tensorflow@@",
+        b"?InitInternal@OpKernelRegistrar@kernel_factory@tensorflow@@",
         b"TF_NewOpDefinitionBuilder",
         b"TF_RegisterKernelBuilder",
     )
     distributions = (
         "tensorflow", "tensorflow-cpu", "tensorflow-gpu", "tensorflow-rocm", "tensorflow-aarch64",
-        "tensorflow-cpu-aws", "intel-tensorflow", "tf-nightly", "tf-nightly-cpu",
+        "tensorflow-cpu-aws", "intel-tensorflow", "tensorflow-intel", "tf-nightly",
+        "tf-nightly-cpu",
     )  # fmt: skip
     has_recorded_exports = True
+    alters_dll_search = True
     own_symbols = r"tsl::|TF_|stream_executor::"
     shared_symbols = r"(tensorflow|tsl|xla|stream_executor|absl)::"
     device_symbols = r"GpuDevice|stream_executor::(gpu|cuda|rocm)::"

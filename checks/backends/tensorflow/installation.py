@@ -23,7 +23,14 @@ def find_runtime(case: Case) -> Runtime | None:
     # Releases 1.15 to 2.1 keep their files in tensorflow_core.
     for package in ("tensorflow", "tensorflow_core") if python else ():
         if python and (found := python.find(f"{package}/{FRAMEWORK}so*")):
-            return _in_package(case, found[0])
+            folder = os.path.dirname(found[0])
+            return _in_package(
+                case, folder, (found[0], *matching(folder, "libtensorflow_cc.so*")[:1])
+            )
+        if python and (found := python.find(f"{package}/python/_pywrap_tensorflow_internal.pyd")):
+            folder = os.path.dirname(found[0])
+            core = (*matching(folder, "_pywrap_tensorflow_common.dll"), found[0])
+            return _in_package(case, os.path.dirname(folder), core)
     if framework := reached_by_plugins(case, _MARKER):
         version = re.search(r"\.so\.(\d+\.[\d.]+)$", os.path.realpath(framework))
         return Runtime(
@@ -55,10 +62,8 @@ def _wrapper_files(package: str) -> list[str]:
     return [path for depth in (2, 3, 4) for path in matching(package, "*/" * depth + "gen_*.py")]
 
 
-def _in_package(case: Case, framework: str) -> Runtime:
-    package = os.path.dirname(framework)
+def _in_package(case: Case, package: str, core: tuple[str, ...]) -> Runtime:
     site = os.path.dirname(package)
-    core = (framework, *matching(package, "libtensorflow_cc.so*")[:1])
     wheels = [each for each in distributions_in(site) if each.name in BACKEND.distributions]
     build = case.target.files.text(f"{package}/python/platform/build_info.py")
 
@@ -79,7 +84,7 @@ def _in_package(case: Case, framework: str) -> Runtime:
         package,
         core,
         core,
-        string_abi=string_abi_offered(case.target.files.image(framework)),
+        string_abi=string_abi_offered(case.target.files.image(core[0])),
         toolkit=toolkit,
         cpu_only=setting("is_cuda_build") == "False" and not (toolkit or has_devices),
     )

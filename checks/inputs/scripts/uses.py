@@ -124,11 +124,12 @@ def unless_unseen(finding: Finding, unseen: Event | None) -> Iterator[Outcome]:
 def surest(outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
     """Of the calls that show one fault, the gravest."""
     kept: dict[object, Finding] = {}
-    for outcome in dict.fromkeys(outcomes):
+    others: list[Outcome] = []
+    for outcome in outcomes:
         if not isinstance(outcome, Finding):
-            yield outcome
+            others += [outcome] * (outcome not in others)
             continue
         key = outcome.path, outcome.message
         rivals = kept.get(key, outcome), outcome
         kept[key] = min(rivals, key=lambda each: SEVERITIES.index(each.severity))
-    yield from kept.values()
+    yield from (*kept.values(), *others)

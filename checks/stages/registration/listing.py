@@ -13,7 +13,8 @@ from opdoctor.diagnosis.inputs import Library
 from opdoctor.probe.children import Run
 
 from ..dependencies.binding import binds
-from ..load.attempts import can_run, loads, plugins_of, real_load, run_listing
+from ..load import say as of_loading
+from ..load.attempts import can_run, import_suffices, loads, plugins_of, real_load, run_listing
 from ..load.failures import crash_finding, not_reached
 from ..model.plugins import is_part_of_another
 from ..run.control import broken_runtime
@@ -51,6 +52,9 @@ def listing_of(case: Case, backend: Backend) -> Listing | None:
 
 def report_progress(case: Case, backend: Backend) -> Iterator[Outcome]:
     if not case.target.runs_code:
+        return
+    if import_suffices(case, backend):
+        yield Skip("ops-not-listed", "registration", of_loading("import-suffices"), undecided=False)
         return
     listing, runtime = listing_of(case, backend), case.runtime(backend)
     if listing and listing.run.result("runtime") is None:
