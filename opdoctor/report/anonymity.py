@@ -57,8 +57,9 @@ class Anonymiser:
         def home(found: re.Match[str]) -> str:
             before, after = found.string[: found.start()], found.string[found.end() :]
             spelt = expansion("HOME", before)
-            starts = re.search(r"(?:^|\s|^(?:export )?\w+=)\Z", before) and after[:1] in "/ "
-            return "~" if starts and spelt == '"$HOME"' else spelt
+            starts = re.search(r"(?:^|\s|^(?:export )?\w+=)\Z", before)
+            is_whole = re.match(r"$|[/ ]|\\\w", after)
+            return "~" if starts and is_whole and spelt == '"$HOME"' else spelt
 
         return self._without_names(self._home.sub(home, command_without_secrets(command)))
 

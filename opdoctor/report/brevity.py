@@ -74,7 +74,12 @@ def respelt(text: Text, change: Callable[[str], str], most: int | None = None) -
         items, more = cast("list[object]", given["items"]), cast("int", given["more"])
         given = {"items": items[:most], "more": more + len(items[most:])}
     kept = set(_literal_parameters(text))
-    return Text(text.templates, {k: v if k in kept else walk(v) for k, v in given.items()})
+    for name, value in given.items():
+        if name not in kept:
+            given[name] = walk(value)
+        elif most and name != "command" and type(value) is str:
+            given[name] = _ends(without_secrets(value), _CUTS[0][0])
+    return Text(text.templates, given)
 
 
 def abridged(text: Text, lang: str, room: int) -> Text:

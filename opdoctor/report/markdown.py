@@ -23,12 +23,12 @@ from .wording import (
     excuses,
     holds_on,
     hosts,
-    is_planned,
     own_commands,
     package_title,
     phrase,
     plan_label,
     plan_parts,
+    planned_findings,
     shown_skips,
     skip_label,
     skip_reason,
@@ -56,8 +56,9 @@ class Post:
         self.add_verdict(report)
         if report.inventory:
             self._add_inventory(report.inventory)
+        planned = planned_findings(report.plan)
         for finding in report.findings:
-            self._add_finding(finding, report)
+            self._add_finding(finding, report, finding in planned)
         if facts := list(facts):
             self._fold(say("post-environment"), self._code(plain_text(facts)))
         elif report.targets:
@@ -130,7 +131,7 @@ class Post:
         if plan.trial:
             self.add_sentence(plan.trial)
 
-    def _add_finding(self, finding: Finding, report: Report) -> None:
+    def _add_finding(self, finding: Finding, report: Report, planned: bool) -> None:
         plan, target_count = report.plan, len(report.targets)
         severity, confidence = (
             say(key).render(self._lang)
@@ -142,7 +143,7 @@ class Post:
         fix, label = finding.fix, say("fix-verified" if finding.fix.verified else "fix")
         place = [say("verbatim", text=finding.path)] if finding.path else []
         commands, advice = own_commands(finding, plan), say("labelled", label=label, text=fix.text)
-        if planned := is_planned(finding, plan):
+        if planned:
             advice = phrase("other-commands")
         self._fold(
             phrase("post-evidence-alone") if planned else say("post-evidence"),

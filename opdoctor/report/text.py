@@ -19,11 +19,11 @@ from .wording import (
     excuses,
     holds_on,
     hosts,
-    is_planned,
     own_commands,
     phrase,
     plan_label,
     plan_parts,
+    planned_findings,
     shown_skips,
     skip_label,
     skip_reason,
@@ -76,12 +76,16 @@ def report_lines(
 ) -> list[Line]:
     """`facts` take the place of the target and the ladder."""
     report = redacted(report)
-    packages = [*inventory_lines(report.inventory, lang), Line()] if report.inventory else []
+    paths, packages = None if verbose else Paths(report), list[Line]()
+    if inventory := report.inventory:
+        heading = respelt(inventory.heading, paths.from_here) if paths else inventory.heading
+        packages = [*inventory_lines(inventory._replace(heading=heading), lang), Line()]
     listing = [*facts] or [*(table_lines(report, lang) if report.targets else ())]
+    faults = len(_faults(report))
     # A long list of packages has a screen of its own.
-    screen = SCREEN * max(len(_faults(report)), 1) - min(len(packages), _PACKAGES_ON_SCREEN)
-    paths = None if verbose else Paths(report)
-    for room in [_EVERYTHING] if verbose else _ROOMS:
+    screen = SCREEN * max(faults, 1) - min(len(packages), _PACKAGES_ON_SCREEN)
+    # With no fault, what was examined is the answer.
+    for room in [_EVERYTHING] if verbose else _ROOMS if faults else _ROOMS[:2]:
         lines = _Page(_Writer(lang, len(report.targets), room, paths), report).lines(listing)
         if verbose or height(lines) - height(listing) <= screen:
             break
@@ -225,7 +229,7 @@ class _Writer:
 
 class _Page:
     def __init__(self, writer: _Writer, report: Report) -> None:
-        self._writer, self._report = writer, report
+        self._writer, self._report, self._planned = writer, report, planned_findings(report.plan)
         self._lang, self._room, self._is_brief = writer.lang, writer.room, bool(writer.paths)
 
     def lines(self, listing: Sequence[Line]) -> list[Line]:
@@ -242,9 +246,12 @@ class _Page:
             else:
                 blocks.append(list(self._fault(each, is_one_block)))
         blocks += [repeats, [*self._lesser(faults), *self._skips(bool(faults))]]
-        context = [*self._context(listing), *self._remarks()]
+        context = [*self._context(listing), *(self._remarks() if self._is_brief else ())]
+        if listing:  # The verdict is not one of its rows.
+            blocks.append(context)
+            context = []
         if not self._is_brief and report.details:
-            blocks.append([*context, *detail_lines(report.details, self._lang)])
+            blocks.append([*context, *detail_lines(report.details, self._lang)][not context :])
             context = []
         if plan and not is_one_block:
             blocks += [context, list(self._plan(plan))]
@@ -259,7 +266,7 @@ class _Page:
         writer, plan = self._writer, self._report.plan
         yield from writer.cause(finding)
         yield from writer.evidence(finding)
-        if not (plan and is_planned(finding, plan)):
+        if not (plan and finding in self._planned):
             yield from writer.fix(finding, plan)
             return
         if is_one_block:
@@ -303,12 +310,14 @@ class _Page:
         yield from (line(self._writer.sentence(each, 2), "dim") for each in excuses(self._report))
 
     def _remarks(self) -> Iterator[Line]:
-        for remark in self._report.details if self._is_brief else ():
-            if isinstance(remark, Remark):
-                yield line(self._writer.sentence(remark.title, 2))
-                self._writer.has_cut |= len(remark.lines) > self._room.remarks
-                for depth, text in remark.lines[: self._room.remarks]:
-                    yield line(self._writer.sentence(text, 2), label="  " * (depth + 1))
+        remarks = [each for each in self._report.details if isinstance(each, Remark)]
+        most = self._room.remarks
+        self._writer.has_cut |= len(remarks) > most + 1
+        for title, rows in remarks[: most + 1]:
+            yield line(self._writer.sentence(title, 2))
+            self._writer.has_cut |= len(rows) > most
+            for depth, text in rows[:most]:
+                yield line(self._writer.sentence(text, 2), label="  " * (depth + 1))
 
     def _context(self, listing: Sequence[Line]) -> Iterator[Line]:
         """What was examined, and against what."""

@@ -57,11 +57,11 @@ def plan_parts(plan: Plan) -> list[Text]:
     return found if len(fixes.intersection(found)) > 1 else [plan.text]
 
 
-def is_planned(finding: Finding, plan: Plan | None) -> bool:
-    """Whether the plan speaks for it. A plan for very many faults spells out only the first."""
-    if plan is None or finding not in plan.covers:
-        return False
-    return len(plan.covers) == 1 or finding.fix.text in plan.text
+def planned_findings(plan: Plan | None) -> set[Finding]:
+    """Those that it speaks for. A plan for very many faults spells out only the first."""
+    if plan is None:
+        return set()
+    return {each for each in plan.covers if len(plan.covers) == 1 or each.fix.text in plan.text}
 
 
 def own_commands(finding: Finding, plan: Plan | None) -> list[str]:

@@ -50,6 +50,7 @@ def test_a_huge_finding_fits_and_is_whole_in_the_json_and_with_v(word):
     names = [f"name{number}" for number in range(50)]
     evidence = [words(f"proof {at}: {{text}} is why", text=word * 200) for at in range(30)]
     evidence[1] = words("it lacks {names}", names=some(names, 40))
+    evidence[-1] = words('node "{name}"', name="x" * 1000)
     skips = [Skip("open", "load", words(f"open {at}; run it to see")) for at in range(9)]
     report = report_on(
         fault(evidence=tuple(evidence), fix=words("Do this one thing. " * 99)), *skips

@@ -145,7 +145,10 @@ def wheel(name, version, *requirements, tag="manylinux_2_28_x86_64"):
 def test_a_bare_library_is_dated_and_its_author_rebuilds(installed):
     plugin("build/libop.so", ONLY_2_1_AND_2_2)
     (finding,) = installed("build/libop.so", "2.7.1")
-    assert finding["message"] == "libop.so binds on torch 2.1 to 2.2; this is 2.7.1"
+    assert (
+        finding["message"]
+        == "libop.so was built for torch 2.1 to 2.2, and torch 2.7.1 is installed"
+    )
     assert (finding["confidence"], finding["fix"]["commands"]) == ("confirmed", [])
     assert finding["fix"]["text"].startswith("Rebuild")
     shown = opdoctor("check", "build/libop.so", "--target", "none", "-v").stdout
