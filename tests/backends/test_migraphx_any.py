@@ -84,3 +84,22 @@ def test_a_snapshot_knows_the_version_and_its_ops(sh, installed):
     report = report_of("check", "model.onnx", "--backend", "migraphx", "--target", "a.snapshot")
     assert ids(report) == ["runtime-older-than-model"]
     assert report["target"]["runtimes"][0]["version"].startswith("2.")
+
+
+def test_a_model_and_each_op_are_called_or_said_not_to_be(sh):
+    sh(f"migraphx_plugin lib_RegionProposal.so -DON_LOAD ${{BRIDGED[@]}}; {MODEL}")
+    report = report_of(*CHECK, "--call")
+    assert (report["verdict"], report["stages"]["run"]) == ("incomplete", "skipped")
+    if not os.environ.get("GALLERY_ROCM"):  # The stand-in cannot build or run a program.
+        return
+    assert ids(report) == ["no-kernel-for-device"]
+    sh("""migraphx_flags; model 'y = RegionProposal(x)'
+          build libop.so "$COMMON/../calls/migraphx_ops.cpp" "${FLAGS[@]}" "${BRIDGED[@]}" \
+            -DLOADS='"sound"' -lmigraphx""")
+    assert report_of("check", "libop.so", "model.onnx", "--call")["stages"]["run"] == "pass"
+    found = {each["subject"]: each for each in report_of("check", "libop.so", "--call")["findings"]}
+    assert found.keys() == {"null_write", "longer", "shape_only"}
+    assert found["shape_only"]["id"] == "no-kernel-for-device"
+    # Debian's build asserts that an output has its shape.
+    assert found["longer"]["id"] != "crash-on-call" or "Assertion" in wording(found["longer"])
+    assert "null_write::compute of libop.so" in wording(found["null_write"])

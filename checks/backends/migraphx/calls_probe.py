@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import json
 import os
 import re
+import stat
 import tempfile
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_void_p
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Iterator
+from typing import TYPE_CHECKING, Any, Callable, Iterator
 
 if TYPE_CHECKING:
     from opdoctor.probe.child.call import Call, Slot
@@ -24,6 +26,18 @@ _TYPES = (
 _COUNTS = (3, 2, 1)
 
 
+@contextlib.contextmanager
+def _printed() -> Iterator[Callable[[], bytes]]:
+    """A fork's stderr is a file, which stays so that a failed assertion reaches the report."""
+    with contextlib.ExitStack() as cleanup:
+        if not stat.S_ISREG(os.fstat(2).st_mode):
+            before = os.dup(2)
+            cleanup.callback(os.close, before)
+            cleanup.callback(os.dup2, before, 2)
+            os.dup2(cleanup.enter_context(tempfile.TemporaryFile()).fileno(), 2)
+        yield partial(os.pread, 2, 4096, os.fstat(2).st_size)
+
+
 class _Api:
     def __init__(self, path: str) -> None:
         self._library = ctypes.CDLL(path)
@@ -32,17 +46,10 @@ class _Api:
 
     def do(self, function: str, *arguments: Any) -> None:
         """It prints the reason for a failure, and returns only a number."""
-        before = os.dup(2)
-        try:
-            with tempfile.TemporaryFile() as said:
-                os.dup2(said.fileno(), 2)
-                if self._library["migraphx_" + function](*arguments):
-                    said.seek(0)
-                    reason = said.read().decode(errors="replace").strip() or function
-                    raise RuntimeError(re.sub(r"^MIGraphX Error: (\S+:\d+: )?", "", reason))
-        finally:
-            os.dup2(before, 2)
-            os.close(before)
+        with _printed() as said:
+            if self._library["migraphx_" + function](*arguments):
+                reason = said().decode(errors="replace").strip() or function
+                raise RuntimeError(re.sub(r"^MIGraphX Error: (\S+:\d+: )?", "", reason))
 
     def get(self, function: str, *arguments: Any, kind: Any = c_void_p) -> Any:
         result = kind()

@@ -65,7 +65,7 @@ def _run(compiled: Any, call: Call, arrays: list[Any]) -> list[Any]:
         raise
 
 
-def _evaluate(model: Any, call: Call, arrays: list[Any]) -> list[Any]:
+def _evaluate(model: Any, call: Call, arrays: list[Any]) -> list[Any] | None:
     """The call that the CPU device would make, without the tens of milliseconds of compiling."""
     tensor, node = _api().Tensor, model.get_results()[0].input_value(0).get_node()
     inputs = [tensor(x.astype(str)) if x.dtype.kind in "OSU" else tensor(x, True) for x in arrays]
@@ -77,7 +77,7 @@ def _evaluate(model: Any, call: Call, arrays: list[Any]) -> list[Any]:
         _leave_unwritten(port, each, call)
     with _in_few_words():
         if not node.evaluate(outputs, inputs):
-            raise RuntimeError("evaluate: false")
+            return None
     return [x.str_data if x.element_type.get_type_name() == "string" else x.data for x in outputs]
 
 
@@ -97,8 +97,9 @@ def _call_op(probe: Probe, factory: Any, name: str, compiles: bool, call: Call) 
         node = factory.create(name, [each.output(0) for each in inputs], attributes)
         declared[:] = [_slot(each, "") for each in node.outputs()]
         model = ov.Model(node.outputs(), inputs)
-        if not compiles:
-            return _evaluate(model.clone(), call, arrays)
+        results = None if compiles else _evaluate(model.clone(), call, arrays)
+        if results is not None:
+            return results
         try:
             return _run(_compiled(probe, model), call, arrays)
         except RuntimeError as error:

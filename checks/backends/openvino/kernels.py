@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.findings import Finding, Fix, Outcome, Passed, Severity, Skip
 from opdoctor.diagnosis.inputs import Model
-from opdoctor.formats.elf import ElfImage
 from opdoctor.text import Text
 
 from ...stages.run.crashes import crash_in_plugin
 from . import say
 from .extensions import plugins
 from .verdicts import MOST_WEIGHT_BYTES, Answer, Verdicts, verdicts
+from .virtual_tables import promises_what_it_inherits
 
 _RULE = "no-kernel-for-device"
 _NO_EVALUATE = re.compile(r"(?s)Unsupported operation of type: (\S+).*evaluate\(\) is not impl")
@@ -68,24 +68,12 @@ def _not_compiled(model: Model, answer: Answer, devices: list[str]) -> Outcome:
 
 
 def _evaluate_fails(case: Case, model: Model, op: str, answer: Answer) -> Finding:
-    if any(each.elf and _promises_what_it_inherits(each.elf) for each in plugins(case)):
+    if any(each.elf and promises_what_it_inherits(each.elf) for each in plugins(case)):
         return _finding(model, op, say("evaluate-inherited", op=op), answer)
     message, fix = say("evaluate-false", op=op), Fix(say("fix-evaluate-false"))
     return Finding(
         _RULE, "run", message, fix, op, model.path, (answer.quote,), confidence="possible"
     )
-
-
-def _promises_what_it_inherits(image: ElfImage) -> bool:
-    """Whether a virtual table has a has_evaluate of its own, then both of `Node`'s `evaluate`."""
-
-    def slots_of(method: bytes) -> set[int]:
-        imports = (each for each in image.symbols.imports if each.name.startswith(method))
-        return {at for each in imports for at in image.relocations.addresses_for(each.slot)}
-
-    word = image.bits // 8
-    evaluates, promises = slots_of(b"_ZNK2ov4Node8evaluateE"), slots_of(b"_ZNK2ov4Node12has_eval")
-    return any(at + word in evaluates and at - word not in promises for at in evaluates)
 
 
 def _finding(

@@ -23,12 +23,12 @@ from .backend import BACKEND
 from .extensions import FROM_ONNX, OP, callable_plugins, registered_as, usable_as_given
 from .installation import core_of
 from .ir import ir_models
+from .virtual_tables import hides_a_kernel
 
 MOST_WEIGHT_BYTES = 64 << 20
 """More take long to compile. An ONNX file that holds more is tried without them."""
 
 _SCRIPT = Path(__file__).with_name("core_probe.py")
-_NO_KERNEL = b"_ZNK2ov4Node12has_evaluateE"  # What an op inherits if it has none.
 _BOILERPLATE = re.compile(
     r"(?m)(Exception from|Check '.*' failed at) \S+:\d+:"
     r"|^FrontEnd API failed with \w+:$|^Model wasn't fully converted.*|^Summary:$|^-- "
@@ -99,7 +99,7 @@ def _calls_job(case: Case, first: int | None) -> dict[str, object]:
     for model in (*case.inputs.models, *ir_models(case)):
         used = (node.op_type for node in model.onnx.graph_nodes if node.op_type in mapped)
         models.append((model_label(model.path, used), os.path.abspath(model.location)))
-    unsure = [each.location for each in callable_plugins(case) if each.imports_any(_NO_KERNEL)]
+    unsure = [x.location for x in callable_plugins(case) if not x.elf or hides_a_kernel(x.elf)]
     job = {"call_models": models, "call_ops": ops, "may_lack_kernels": unsure}
     return {**job, **calls_request(case, BACKEND, first)}
 
