@@ -56,28 +56,30 @@ def read_description(path: str) -> Description | None:
 def _described(report: dict[str, Any], path: str) -> Description:
     target, environment = report["target"], report["environment"]
     platform, libc = _text(target["platform"]), environment.get("libc") or {}
+    system = platform.split()[0].replace("Darwin", "macOS") if platform else None
+    separator = ";" if system == "Windows" else ":"
     return Description(
         say("verbatim", text=path),
         platform,
-        system=platform.split()[0].replace("Darwin", "macOS") if platform else None,
+        system=system,
         cpu=_text(environment.get("machine")),
         libc=_text(libc.get("name")),
         libc_version=_text(libc.get("version")),
         libstdcxx=_text(environment.get("libstdcxx")),
         python=_text(target.get("python")),
         runtimes={str(each["backend"]): _text(each["version"]) for each in target["runtimes"]},
-        variables=dict(_unmasked(environment.get("variables", {}))),
+        variables=dict(_unmasked(environment.get("variables", {}), separator)),
         lists_every_runtime=True,
     )
 
 
-def _unmasked(variables: Mapping[str, object]) -> Iterator[tuple[str, str]]:
+def _unmasked(variables: Mapping[str, object], separator: str) -> Iterator[tuple[str, str]]:
     """The report has `~` for its author's home, and an entry with a hidden name is not known."""
     for name, value in variables.items():
-        entries = str(value).split(":")
+        entries = str(value).split(separator)
         if known := [each for each in entries if not re.search("<(secret|user|host)>", each)]:
             paths = (os.path.expanduser(x) if f"{x}/".startswith("~/") else x for x in known)
-            yield name, ":".join(paths)
+            yield name, separator.join(paths)
 
 
 def _text(value: object) -> str | None:

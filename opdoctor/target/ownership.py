@@ -7,7 +7,7 @@ import os
 import re
 from pathlib import Path
 
-from ..formats.files import matching
+from ..formats.files import matching, slashed
 from .distributions import distribution_holding
 from .files import Files
 
@@ -17,7 +17,7 @@ _MANAGED = re.compile(r"/(site|dist)-packages/|^(/usr)?/lib(32|64)?/(?!rknpu/)")
 
 def is_installed_file(path: str) -> bool:
     return any(
-        _MANAGED.search(each) or distribution_holding(each) or _is_condas(Path(each))
+        _MANAGED.search(slashed(each)) or distribution_holding(each) or _is_condas(Path(each))
         for each in {os.path.abspath(path), os.path.realpath(path)}
     )
 

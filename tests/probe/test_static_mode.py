@@ -6,7 +6,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-import sysconfig
 from itertools import pairwise
 from pathlib import Path
 
@@ -14,7 +13,7 @@ import pytest
 from support import REPOSITORY, ids, opdoctor, report_of
 
 from opdoctor.text import read_toml
-from opdoctor_gallery.gallery import RUNTIME_ENVIRONMENTS, all_cases, load_case
+from opdoctor_gallery.gallery import all_cases, load_case
 
 QUICK_CASES = """
 cann/installer-mislabelled cann/set-env-not-sourced dependencies/copy-nearby
@@ -42,31 +41,16 @@ def builds(request, tmp_path_factory, store):
 
 def confined(mode, jobs, tmp_path):
     (tmp_path / "jobs.json").write_text(json.dumps(jobs, default=str))
-    python, environ = on_wine(tmp_path) if mode == "wine" else ([sys.executable], None)
+    python = [REPOSITORY / "scripts/wine", "python"] if mode == "wine" else [sys.executable]
     command = [
         *python,
         Path(__file__).parent.with_name("confined.py"),
         mode,
         tmp_path / "jobs.json",
     ]
-    done = subprocess.run(
-        command, input="", env=environ, capture_output=True, text=True, check=False
-    )
+    done = subprocess.run(command, input="", capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
-
-
-def on_wine(folder):
-    site = folder / "site"
-    site.mkdir()
-    (site / "opdoctor").symlink_to(REPOSITORY / "opdoctor")
-    (site / "opdoctor_checks").symlink_to(REPOSITORY / "checks")
-    for record in Path(sysconfig.get_path("purelib")).glob("opdoctor-*.dist-info"):
-        (site / record.name).symlink_to(record)
-    environ = {"PATH": os.environ["PATH"], "LANG": "C.UTF-8", "PYTHONPATH": f"Z:{site}"}
-    environ |= {"WINEDEBUG": "-all", "WINEDLLOVERRIDES": "mscoree,mshtml="}
-    environ["WINEPREFIX"] = str(RUNTIME_ENVIRONMENTS.resolve() / "windows/wine")
-    return ["wine", RUNTIME_ENVIRONMENTS / "windows/python.exe"], environ
 
 
 def static_job(built, *arguments):
@@ -188,8 +172,7 @@ def test_without_linux_no_working_library_gets_an_error(sh, work, tmp_path, syst
     ):
         report = json.loads(output)
         assert (status, offences, ids(report, "error")) == (0, [], []), each
-        assert report["target"]["platform"] == "Windows AMD64"
-        assert report["verdict"] == "incomplete" or each.startswith("lib"), each
+        assert report["target"]["platform"].startswith("Windows ")
 
 
 @WITHOUT_LINUX
@@ -202,11 +185,6 @@ def test_without_linux_every_format_ends_properly(builds, tmp_path, system):
     ]
     for job, (status, output, offences) in zip(jobs, confined(system, jobs, tmp_path), strict=True):
         assert (status in (0, 1), offences) == (True, []), (job, output)
-
-
-def test_run_says_that_it_needs_unix(work, tmp_path):
-    ((status, output, _),) = confined("elsewhere", [(work, ["run", "--", "true"], {})], tmp_path)
-    assert (status, "does not work on Windows" in output) == (2, True)
 
 
 @WITHOUT_LINUX

@@ -83,8 +83,8 @@ def refusal():
 
 
 def test_a_newer_format_is_refused():
-    write_format_1(format=2, tool_version="9.0", files=None, links=None)
-    assert "format 2, from opdoctor 9.0" in refusal()
+    write_format_1(format=3, tool_version="9.0", files=None, links=None)
+    assert "format 3, from opdoctor 9.0" in refusal()
 
 
 @pytest.mark.parametrize(
