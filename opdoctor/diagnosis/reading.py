@@ -118,7 +118,7 @@ def _add_wheel(inputs: Inputs, path: str, files: Files) -> None:
         return
     inputs.packages.append(package)
     for found in _expand(inputs, package.folder, is_package=True):
-        shown = os.path.join(path, os.path.relpath(found, package.folder))
+        shown = slashed(os.path.join(path, os.path.relpath(found, package.folder)))
         _add(inputs, shown, _identify(found), files, found)
 
 

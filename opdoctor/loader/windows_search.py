@@ -14,7 +14,8 @@ Order = Literal["python", "altered", "standard", "either"]
 `altered`: LOAD_WITH_ALTERED_SEARCH_PATH. `standard`: no flag. `either`: one of these two.
 """
 
-_API_SET = re.compile(r"(api|ext)-ms-[\w.-]+")
+# API sets are no files, and a manifest leads to the runtimes of Visual C++ 2005 and 2008.
+_REDIRECTED = re.compile(r"(api|ext)-ms-[\w.-]+|(msvc[mpr]|mfc|vcomp)[89]0u?\.dll")
 # For a machine whose registry was not read.
 _KNOWN_DLLS = (
     "advapi32 clbcatq combase comdlg32 coml2 difxapi gdi32 gdiplus imagehlp imm32 kernel32 msctf "
@@ -45,10 +46,10 @@ def module_name(name: str) -> str:
 
 
 def is_never_searched_for(windows: Windows, name: str) -> bool:
-    """An API set, which is no file, or a DLL that is always Windows' own."""
+    """Whether Windows always answers this name itself."""
     stem = name.removesuffix(".dll")
     is_known = name in windows.known_dlls if windows.known_dlls else stem in _KNOWN_DLLS.split()
-    return is_known or stem in _ALWAYS_ITS_OWN.split() or bool(_API_SET.fullmatch(name))
+    return is_known or stem in _ALWAYS_ITS_OWN.split() or bool(_REDIRECTED.fullmatch(name))
 
 
 def is_part_of_windows(name: str) -> bool:

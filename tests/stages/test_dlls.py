@@ -57,6 +57,16 @@ def test_a_wheel_must_put_its_own_dlls_in_reach(win, code, warnings):
     assert ids(report_of("check", wheel, "--target", "none")) == warnings
 
 
+@pytest.mark.parametrize(
+    ("dll", "expected"),
+    [("python311", []), ("python3", []), ("python312", ["python-version-mismatch"])],
+)
+def test_a_virtual_environment_whose_python_is_not_at_hand(win, dll, expected):
+    win(f"""check_dll; printf 'home = C:/Nowhere\\nversion = 3.11.9\\n' > env/pyvenv.cfg
+        dll op.pyd 'IMPORT int Py_Main(); EXPORT int PyInit_op() {{ return Py_Main(); }}' $(imports {dll}.dll Py_Main)""")
+    assert ids(report_of("check", "op.pyd", *PYTHON)) == expected
+
+
 def test_a_function_is_missed_even_alone(win):
     win(
         """dll op.dll "$DLL_USES_DEP" $(imports dep.dll 'dep @9 NONAME'); dll dep.dll "$DLL_DEP" """
@@ -112,7 +122,7 @@ def test_a_system32_that_was_not_read_may_have_it(win, needed):
 
 @pytest.mark.parametrize(
     ("place", "advice"),
-    [("Windows/System32", "winget install"), ("Python", "conda install --prefix")],
+    [("Windows/System32", "winget install"), ("Python", "conda install vs2015_runtime")],
 )
 def test_a_runtime_that_lacks_a_function_is_updated_where_it_lies(win, drive, place, advice):
     win(f"""mkdir drive/Python/conda-meta

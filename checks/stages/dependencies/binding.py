@@ -11,7 +11,7 @@ from opdoctor.formats.files import decoded
 from opdoctor.loader.binding import MissingVersions, missing_versions
 from opdoctor.loader.interface import Unbound
 
-from ...knowledge.libraries import driver_symbols, is_system_library
+from ...knowledge.libraries import driver_symbols, is_system_library, python_of_dll
 from ..file.files import platform_mismatch
 from .link import link_of, openings, plugin_link
 
@@ -39,9 +39,22 @@ def unbound_in(case: Case, library: Library) -> list[Unbound]:
 
 
 def lacks_a_library(case: Case, missing: Iterable[str]) -> bool:
-    """One that is neither a driver's, nor expected in a System32 that was not read."""
+    """One that is neither a driver's, nor expected in a part of Windows that was not read."""
     is_unread = case.target.windows is not None and case.target.windows.root is None
-    return any(not (driver_symbols(x) or (is_unread and is_system_library(x))) for x in missing)
+
+    def is_expected(name: str) -> bool:
+        is_pythons = python_of_dll(name) is not None and not is_other_python(case, name)
+        return is_pythons or (is_unread and is_system_library(name))
+
+    return not all(driver_symbols(name) or is_expected(name) for name in missing)
+
+
+def is_other_python(case: Case, dll: str) -> bool:
+    """Whether the DLL is that of a Python which the target is known not to be."""
+    python = case.target.python
+    if case.target.named_host or not (python and python.version):
+        return bool(case.target.named_host)
+    return python_of_dll(dll) not in (python.flavour, "3t" if python.is_free_threaded else "3")
 
 
 @fact

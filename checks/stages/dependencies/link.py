@@ -22,7 +22,8 @@ from ..file.files import platform_mismatch
 from .copies import files_below, find_copy, package_that_loads
 
 if TYPE_CHECKING:
-    from .windows.link import DllLink
+    from opdoctor.loader.windows import DllOpening
+    from opdoctor.loader.windows_search import Order
 
 _MOST_REPAIRS = 12
 _Link = TypeVar("_Link", "Link", "DllLink")
@@ -38,6 +39,27 @@ class Link(NamedTuple):
     repair_folders: list[str]
     imported_first: dict[str, str]
     """Libraries that only a Python package's import provides, with that package."""
+
+
+class DllLink(NamedTuple):
+    """The first fields are those of a `Link`."""
+
+    library: Library
+    opening: DllOpening
+    on_target: bool
+    repaired: DllOpening
+    repair_folders: list[str]
+    imported_first: dict[str, str]
+    order: Order
+
+    @property
+    def dll_folders(self) -> list[str]:
+        """Those that conda, the runtime and the packages have added by then."""
+        return self.opening.process.added
+
+    @property
+    def is_altered(self) -> bool:
+        return self.order == "altered"
 
 
 @fact

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import filterfalse
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opdoctor.diagnosis.actions import Action, SetRpath
 from opdoctor.diagnosis.case import Case
@@ -35,13 +35,10 @@ from . import say
 from .copies import find_copy, other_versions
 from .dating import comes_with, is_only_a_release, stand_in
 from .device_builds import other_device_build, toolkit_clash
-from .link import Link, dll_links, host_process, openings, plugin_link
+from .link import DllLink, Link, dll_links, host_process, openings, plugin_link
 from .near_misses import near_miss
 from .remedies import origin_relative, search_first
 from .tree import chain_to, places_searched
-
-if TYPE_CHECKING:
-    from .windows.link import DllLink
 
 _SYMPTOMS = ("cannot open shared object", "wrong ELF class", "Error loading shared library")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.findings import Detail
@@ -12,10 +12,7 @@ from opdoctor.loader.objects import Loaded, Miss, Place
 from opdoctor.text import Text, some
 
 from . import say
-from .link import Link, plugin_links
-
-if TYPE_CHECKING:
-    from .windows.link import DllLink
+from .link import DllLink, Link, plugin_links
 
 
 def how_found(place: Place) -> Text:

@@ -13,30 +13,23 @@ from . import say
 
 
 def judged_alone(case: Case) -> Case:
-    """Nobody expects a `.dll` to load on Linux, unless it is installed, or used, or an option says so."""
+    """Nobody expects a DLL to load on Linux, unless it is installed or in use there."""
     target, inputs = case.target, case.inputs
     is_named = target.named_python or target.named_host or target.files.sysroot
-    is_used = inputs.scripts or inputs.texts or case.options.imports
-    if (
-        is_named
-        or is_used
-        or target.windows
-        or not all(_is_for_windows(case, x) for x in case.libraries)
-    ):
+    if target.windows or is_named or inputs.scripts or inputs.texts or case.options.imports:
         return case
-    sites = (
-        [each for each in target.python.search_path if each.endswith("-packages")]
-        if target.python
-        else []
-    )
-    if any(target.files.real(each.location).startswith(tuple(sites)) for each in inputs.libraries):
+    if any(_is_meant_for_here(case, library) for library in case.libraries):
         return case
     skipped = [*inputs.passed_over, Skip("other-platform", "load", say("judged-alone"))]
     nowhere = Target(target.files, {}, runs_code=False, exists=False)
     return Case(replace(inputs, passed_over=skipped), nowhere, case.options, case.cleanup)
 
 
-def _is_for_windows(case: Case, library: Library) -> bool:
-    """A DLL that is called `.so` was probably meant for here, but TensorFlow's wheels have such."""
+def _is_meant_for_here(case: Case, library: Library) -> bool:
+    python, real = case.target.python, case.target.files.real
+    sites = (each for each in (python.search_path if python else ()) if each.endswith("-packages"))
+    if real(library.location).startswith(tuple(map(real, sites))):
+        return True
+    # Only in a wheel, as in TensorFlow's, is a DLL that is called `.so` no mistake.
     package = case.given_package_of(library)
-    return library.name.lower().endswith((".dll", ".pyd")) or bool(package and package.is_wheel)
+    return not (library.name.lower().endswith((".dll", ".pyd")) or (package and package.is_wheel))

@@ -10,9 +10,8 @@ from opdoctor.loader.objects import Loaded
 
 from ...knowledge.libraries import is_system_library
 from ...knowledge.versions import dotted
-from ..dependencies.link import plugin_link
+from ..dependencies.link import DllLink, plugin_link
 from ..dependencies.windows.copies import copies_of
-from ..dependencies.windows.link import DllLink
 from ..dependencies.windows.redistributable import fix_by_updating
 from ..dependencies.windows.rivals import shadowing
 from . import say

@@ -51,12 +51,9 @@ def _check(case: Case, library: Library, opened: Opened) -> Iterator[Outcome]:
         unbound = {each: imports for each, imports in left.items() if imports}
 
     on_target = (own_link := plugin_link(case, library)) is not None and own_link.on_target
-    if library.pe:  # An import is unbound only if the one DLL that it names was read.
-        all_read, is_whole = on_target, on_target and not lacks_a_library(case, absent)
-    else:
-        all_read = is_whole = (
-            on_target and not lacks_a_library(case, absent) and _host_was_read(case)
-        )
+    is_whole = on_target and not lacks_a_library(case, absent) and _host_was_read(case)
+    # A DLL's import is unbound only if the one DLL that it names was read.
+    all_read = on_target if library.pe else is_whole
     if is_whole or all(map(is_the_hosts, absent)):
         yield Passed("symbols")
     elif not unbound:
@@ -102,6 +99,8 @@ def _roots(case: Case) -> set[str]:
 
 
 def _host_was_read(case: Case) -> bool:
+    if case.target.windows:
+        return True  # It gives a DLL nothing that the DLL does not name.
     host = host_process(case)
     if host is None or not (case.target.host or case.target.files.sysroot):
         return False

@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.findings import Confidence, Finding, Fix
 from opdoctor.target.python import Python
 
 from ...knowledge.marks import python_in_name
-from ..dependencies.link import Link
+from ..dependencies.link import DllLink, Link
 from . import say
-
-if TYPE_CHECKING:
-    from ..dependencies.windows.link import DllLink
 
 _FIRST_WITH_ABI3T = (3, 15)
 _ONLY_FREE_THREADED = (b"_Py_DecRefShared", b"_Py_MergeZeroLocalRefcount")

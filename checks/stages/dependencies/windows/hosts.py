@@ -15,14 +15,14 @@ from opdoctor.formats.files import matching
 from opdoctor.formats.python_syntax import parse_source
 from opdoctor.loader.windows import WindowsProcess
 from opdoctor.loader.windows_search import Order
+from opdoctor.target.ownership import is_installed_file
 from opdoctor.target.windows_python import seen_from
 
 from ..copies import site_folders
 
 _CONDA_FOLDERS = ("bin", "Scripts", "Library/bin", "Library/usr/bin", "Library/mingw-w64/bin")
-_ADDS_A_FOLDER = re.compile(
-    r"""(?m)(?:^|;)[^#\n;]*add_dll_directory\(\s*([rR]?(?:'[^'\n]*'|"[^"\n]*"))\s*\)"""
-)
+_ADDS_FOLDERS = r"(?m)^[^#\n]*?add_dll_directory(.*)"
+_ABSOLUTE_PATH = r"""[rR]?(?:'[A-Za-z]:[^']*'|"[A-Za-z]:[^"]*")"""
 _STEERING = (b"LoadLibraryEx", b"SetDllDirectory", b"AddDllDirectory")
 
 
@@ -68,6 +68,13 @@ def conda_prefix(case: Case) -> str | None:
     return folder if folder and os.path.isdir(f"{folder}/conda-meta") else None
 
 
+def may_change(case: Case, path: str) -> bool:
+    """Whether a command may name it: the target is this machine, and no package owns the file."""
+    windows = case.target.windows
+    is_here = windows is not None and windows.root is not None and not windows.files.sysroot
+    return is_here and not is_installed_file(path)
+
+
 def _added_by_conda(case: Case) -> list[str]:
     """Its patched CPython adds the environment's folders, and on request all of PATH."""
     if not ((prefix := conda_prefix(case)) and (windows := case.target.windows)):
@@ -82,7 +89,8 @@ def _added_by_code(case: Case) -> Iterator[str]:
     files = case.target.files
     at_start = (path for site in site_folders(case) for path in matching(site, "*.pth"))
     for path in (*at_start, *map(os.path.abspath, case.inputs.scripts)):
-        for literal in _ADDS_A_FOLDER.findall(files.text(path)):
+        calls = "\n".join(re.findall(_ADDS_FOLDERS, files.text(path)))
+        for literal in re.findall(_ABSOLUTE_PATH, calls):
             with suppress(SyntaxError, ValueError):
                 parts = ast.walk(parse_source(literal))
                 written = next(str(each.value) for each in parts if isinstance(each, ast.Constant))

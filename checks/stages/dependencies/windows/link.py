@@ -3,42 +3,20 @@
 from __future__ import annotations
 
 import os
-from typing import NamedTuple
 
 from opdoctor.diagnosis.case import Case, fact
 from opdoctor.diagnosis.inputs import Library
 from opdoctor.formats.pe import PeImage
 from opdoctor.loader.objects import Miss
 from opdoctor.loader.windows import DllOpening, WindowsProcess
-from opdoctor.loader.windows_search import Order
 from opdoctor.target.windows import Windows
 
 from ....knowledge.libraries import is_debug_runtime, is_system_library, python_of_dll
+from ..link import DllLink
 from .copies import copies_of, home_of, package_that_loads, shipped_with
 from .hosts import host_with_runtime, order_for
 
 _MOST_REPAIRS = 12
-
-
-class DllLink(NamedTuple):
-    """The first fields are those of a `Link`."""
-
-    library: Library
-    opening: DllOpening
-    on_target: bool
-    repaired: DllOpening
-    repair_folders: list[str]
-    imported_first: dict[str, str]
-    order: Order
-
-    @property
-    def dll_folders(self) -> list[str]:
-        """Those that conda, the runtime and the packages have added by then."""
-        return self.opening.process.added
-
-    @property
-    def is_altered(self) -> bool:
-        return self.order == "altered"
 
 
 def dll_link(case: Case, library: Library, on_target: bool) -> DllLink:

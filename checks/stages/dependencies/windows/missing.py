@@ -13,7 +13,7 @@ from opdoctor.diagnosis.findings import Finding, Fix, Skip
 from opdoctor.formats.pe import PeImage
 from opdoctor.loader.objects import Miss
 from opdoctor.loader.windows_search import is_part_of_windows, module_name, search_order
-from opdoctor.text import Text, some
+from opdoctor.text import Text, sentences, some
 
 from ....knowledge.libraries import (
     driver_symbols,
@@ -23,10 +23,11 @@ from ....knowledge.libraries import (
     toolkit_of_soname,
 )
 from .. import say
+from ..binding import is_other_python
 from ..device_builds import toolkit_clash
+from ..link import DllLink
 from ..missing import missing_library, no_driver, other_release, unusable
 from .copies import copies_of, home_of, may_be_added, other_versions
-from .link import DllLink
 from .redistributable import fix_by_installing
 
 # Python's, and the numbers in whatever language Windows speaks.
@@ -42,6 +43,8 @@ def explain_miss(
         return _unusable(case, link, miss)
     python, built = case.target.python, python_of_dll(name)
     if built and python and not case.target.named_host:
+        if not is_other_python(case, name):  # Only a virtual environment's folder is at hand.
+            return Skip("target-unknown", "dependencies", say("python-not-read"), undecided=False)
         fix = Fix(say("fix-other-python", version=built))
         message = say("other-python-dll", name=miss.requester.name, dll=name, ours=python.flavour)
         return found(fix, rule="python-version-mismatch", message=message)
@@ -83,6 +86,8 @@ def reach(case: Case, link: DllLink, folders: Sequence[str], name: str) -> Fix:
         return Fix(say("fix-wheel-folder", name=name, library=link.library.name))
     calls = "; ".join(f"os.add_dll_directory({each!r})" for each in spelt)
     text = say("fix-dll-directory", calls=calls, name=name, library=link.library.name)
+    if link.opening.process.windows.path is not None:
+        text = sentences(text, say("fix-pth"))
     return Fix(text, actions=(AddDllFolders(tuple(folders)),), symptoms=_SYMPTOMS)
 
 

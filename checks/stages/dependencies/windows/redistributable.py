@@ -17,22 +17,15 @@ from opdoctor.text import some
 from ....knowledge.libraries import is_debug_runtime
 from ....knowledge.versions import dotted
 from .. import say
+from ..link import DllLink
 from ..tree import chain_to, how_found
-from .hosts import conda_prefix
+from .hosts import conda_prefix, may_change
 from .latent import unless_it_crashed
-from .link import DllLink
 
 _CONSTEXPR_MUTEX = (14, 40)
 _CPUS = {"x86_64": "x64", "i386": "x86", "aarch64": "arm64"}
 # By the number in a DLL's name. All releases from 2015 on share 140.
-_RELEASES = {
-    "80": "2005",
-    "90": "2008",
-    "100": "2010",
-    "110": "2012",
-    "120": "2013",
-    "140": "2015+",
-}
+_RELEASES = {"100": "2010", "110": "2012", "120": "2013", "140": "2015+"}
 
 
 def fix_by_installing(case: Case, name: str) -> Fix | None:
@@ -52,9 +45,14 @@ def fix_by_updating(case: Case, old: Loaded[PeImage], toolset: tuple[int, ...]) 
         return install
     if prefix and os.path.dirname(old.path) in (prefix, f"{prefix}/Library/bin"):
         wanted = "vs2015_runtime" + f">={dotted(toolset)}" * (toolset > (14, 0))
-        command = ["conda", "install", "--prefix", case.target.files.as_spelt(prefix), wanted]
+        is_named = case.target.windows and case.target.windows.path is not None
+        where = ["--prefix", case.target.files.as_spelt(prefix)] if is_named else []
+        command = ["conda", "install", *where, wanted]
         return Fix(say("fix-conda-runtime"), (POWERSHELL.line(command),))
-    return Fix(say("fix-private-runtime", path=old.path), install.commands if install else ())
+    text, set_aside = say("fix-private-runtime", path=old.path), f"{old.path}.old"
+    if not (install and may_change(case, old.path)):
+        return Fix(text)
+    return Fix(text, (POWERSHELL.then(POWERSHELL.rename(old.path, set_aside), *install.commands),))
 
 
 def check_toolset(case: Case, link: DllLink) -> Iterator[Outcome]:

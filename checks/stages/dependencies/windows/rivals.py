@@ -11,17 +11,16 @@ from opdoctor.formats.files import matching
 from opdoctor.formats.pe import Export, PeImage
 from opdoctor.loader.objects import Loaded
 from opdoctor.shells import POWERSHELL
-from opdoctor.target.ownership import is_installed_file
 from opdoctor.text import Text, sentences
 
-from ....knowledge.libraries import driver_symbols, is_system_library
+from ....knowledge.libraries import driver_symbols, is_compiler_library, is_system_library
 from ....knowledge.versions import dotted
 from .. import say
+from ..link import DllLink
 from ..tree import how_found
 from .copies import copies_of
-from .hosts import conda_prefix
+from .hosts import conda_prefix, may_change
 from .latent import unless_it_crashed
-from .link import DllLink
 
 _FORK_CALL = b"__kmpc_fork_call"
 
@@ -33,10 +32,9 @@ def shadowing(
     is_held = chosen not in link.repaired.fresh
     how = say("in-the-host") if is_held else how_found(chosen.place)
     evidence = say("chosen-copy", path=chosen.path, how=how), say("better-dll", path=better)
-    spelt = case.target.files.as_spelt
     if is_held:
         return evidence, Fix(say("fix-held-copy", name=chosen.name, path=chosen.path))
-    first = say("fix-load-first", call=f"ctypes.WinDLL({spelt(better)!r})")
+    first = say("fix-load-first", call=f"ctypes.WinDLL({case.target.files.as_spelt(better)!r})")
     program = link.opening.process.windows.program
     folder = os.path.dirname(
         program if program and link.order == "standard" else link.library.location
@@ -46,9 +44,9 @@ def shadowing(
     # A file that is there already may be another library's, so it is not overwritten.
     if os.path.dirname(chosen.path) == folder:
         return evidence, Fix(say("fix-replace-copy", path=chosen.path))
-    if is_installed_file(link.library.location):
+    if not may_change(case, link.library.location):
         return evidence, Fix(text)
-    copy = ["Copy-Item", "-LiteralPath", spelt(better), "-Destination", spelt(folder)]
+    copy = ["Copy-Item", "-LiteralPath", better, "-Destination", folder]
     return evidence, Fix(text, (POWERSHELL.line(copy),))
 
 
@@ -57,7 +55,8 @@ def check_system32(case: Case, link: DllLink) -> Iterator[Outcome]:
     lacks_names = {(each.wanted.library or "").lower() for each in link.repaired.unbound()}
     for chosen in link.repaired.closure:
         name = chosen.name
-        if chosen.place.route != "system32" or is_system_library(name) or driver_symbols(name):
+        is_shared = is_system_library(name) or is_compiler_library(name) or driver_symbols(name)
+        if chosen.place.route != "system32" or is_shared:
             continue
         if name.lower() in lacks_names or not (old := chosen.image.file_version):
             continue
