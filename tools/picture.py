@@ -15,7 +15,8 @@ from rich.text import Text
 
 COLUMNS = 100
 # rich's own frame fetches a font.
-FRAME = """<svg xmlns="http://www.w3.org/2000/svg" xml:space="preserve" viewBox="0 0 {width} {height}">
+FRAME = """<svg xmlns="http://www.w3.org/2000/svg" xml:space="preserve"
+ viewBox="0 0 {width} {height}">
 <style>
 text {{ font-family: Menlo, Consolas, "DejaVu Sans Mono", monospace; font-size: {char_height}px }}
 {styles}

@@ -251,7 +251,8 @@ class _Page:
             blocks.append(context)
             context = []
         if not self._is_brief and report.details:
-            blocks.append([*context, *detail_lines(report.details, self._lang)][not context :])
+            _, *details = detail_lines(report.details, self._lang)  # Blocks bring their own gap.
+            blocks += [context, details]
             context = []
         if plan and not is_one_block:
             blocks += [context, list(self._plan(plan))]

@@ -61,7 +61,8 @@ def test_every_use_names_a_key_and_fills_its_placeholders():
                 for key in (each.value for each in choices if isinstance(each, ast.Constant)):
                     texts = texts or texts_for(path, tree)
                     template = texts[key]["en"]
-                    assert placeholders(template) <= {each.arg for each in call.keywords}, key
+                    given = {each.arg for each in call.keywords}
+                    assert None in given or placeholders(template) <= given, key  # None is **
                     checked += 1
     assert checked > 300
 
@@ -70,7 +71,7 @@ def test_no_text_is_unused():
     code = "".join(path.read_text() for path in SOURCES)
     # Keys such as f"stage-{stage}" or f"{what}-too-new".
     computed = [
-        re.sub(r"\{.*?\}", ".+", key)
+        ".+".join(map(re.escape, re.split(r"\{.*?\}", key)))
         for key in re.findall(r"""f["']([a-z-]*\{[^"]*?\}[a-z-]*)["']""", code)
         if "-" in re.sub(r"\{.*?\}", "", key)
     ]

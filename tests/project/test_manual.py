@@ -40,7 +40,9 @@ def test_command_lines_parse(page):
     for name, *arguments in filter(None, page.commands):
         if name in ("--help", "--version"):
             continue
-        command = commands()[name]
+        if name.startswith("-"):
+            name, arguments = "", [name, *arguments]
+        command = commands()[name] if name else cli
         if arguments and "--help" not in arguments:
             words = [PLACEHOLDERS.get(word, word) for word in arguments]
             given = command.make_context(name, words).params
@@ -70,7 +72,7 @@ def test_the_readme_leads_to_every_page():
 
 def test_every_command_and_option_is_in_the_reference():
     words = set(re.findall(r"[\w-]+", " ".join(PAGES["docs/usage.md"].code)))
-    for name, command in commands().items():
+    for name, command in {"opdoctor": cli, **commands()}.items():
         options = (each for each in command.params if isinstance(each, click.Option))
         assert {name, *(max(each.opts, key=len) for each in options)} <= words
 
