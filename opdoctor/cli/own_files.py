@@ -22,7 +22,7 @@ _STARTS = (
     r"#!/usr/bin/env python3\n# .*\n# opdoctor \d\S*\n",
 )
 _LADDER = r" [✓✗–] \w+(?:   [✓✗–] \w+)+\n"
-_ENVIRONMENT = r"\w+  +\S.*\n(?:.*  .*\n){5,}\n"
+_ENVIRONMENT = r"\w+  +\S.*\n(?:(?=.*  ).*\n){5}"
 _FINDING_OR_SKIP = r"\w+\[[a-z\d-]+\]: |\w+ \[[\w-]+\](?:[:：]| ?[(（])"
 _PACKAGES = r"Python \d.*\n\n|.*\n [✓✗!?–] \S"
 _TABLE = r"(?:.*\n)? +\S.*\n\S.*   [✓✗?] "
