@@ -25,9 +25,12 @@ class Package(NamedTuple):
     """Where Python must search to import it."""
     modules: tuple[str, ...]
     is_wheel: bool = False
+    beside: tuple[str, ...] = ()
+    """Other folders and files of its distribution, whose libraries are judged as its own."""
 
     def holds(self, location: str) -> bool:
-        return Path(os.path.normpath(location)).is_relative_to(self.folder)
+        own = (os.path.join(os.path.normpath(each), "") for each in (self.folder, *self.beside))
+        return os.path.join(os.path.normpath(location), "").startswith(tuple(own))
 
     def is_installed_in(self, python: Python | None) -> bool:
         return python is not None and python.searches(self.root)
