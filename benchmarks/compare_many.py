@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import shlex
 import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from comparison import STATIC, Comparison
+from comparison import OPDOCTOR, STATIC, Comparison
 
 from opdoctor_gallery.gallery import GalleryCase
 
@@ -72,10 +73,25 @@ def with_shared_provider(folder: Path) -> Iterator[Comparison]:
         "`check --static`: 100 C++ plugins with a shared provider", hundred, "one", one, 10
     )
     yield Comparison("`check --static`: 1,000 of them", thousand, "100", hundred, 10)
+    yield from loaded_for_real(folder, thousand)
     for provider, fault in (("older.so", "of another release"), (None, "missing")):
         title = f"`check --static`: 100 of them, the provider {fault}"
         hundred, one = build_folder(100, provider), build_folder(1, provider)
         yield Comparison(title, hundred, "one", one, 10, status=1)
+
+
+def loaded_for_real(folder: Path, static: list[str]) -> Iterator[Comparison]:
+    shim = folder / "shims/python3"
+    shim.parent.mkdir()
+    # A stand-in for pyenv's, which takes about as long to choose a Python.
+    shim.write_text(f'#!/bin/sh\nsleep 0.1\nexec {shlex.quote(sys.executable)} "$@"\n')
+    shim.chmod(0o755)
+    live, shimmed = (
+        [OPDOCTOR, "check", "--strict", "--python", str(each), static[-1]]
+        for each in (sys.executable, shim)
+    )
+    yield Comparison("`check`: 1,000 of them, live", live, "`--static`", static, 4)
+    yield Comparison("`check`: the same through a shim", shimmed, "without", live, 1.2)
 
 
 def torch_plugins(folder: Path, python: Path) -> Iterator[Comparison]:

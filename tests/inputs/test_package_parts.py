@@ -136,3 +136,13 @@ def test_a_module_for_later_is_not_excused_by_one_that_loads(installed):
         f"{build}; extension tree/acme/later/native.so libdep.so; rm libdep.so",
     )
     assert ids(report_of("check", "site/acme"), "warning") == ["dependency-not-found"]
+
+
+@BOTH
+def test_libraries_in_another_folder_of_the_wheel_are_the_packages_too(installed, mode):
+    build = """extension tree/acme/native.so; lib libsox.so "$DEP"
+        lib tree/acmeio/libio_sox.so "$USES_DEP" libsox.so; rm libsox.so
+        touch tree/acmeio/__init__.py"""
+    installed("from . import native", build)
+    report = report_of("check", "acme", *mode)
+    assert (quiet(report), ids(report)) == (True, ["dependency-not-found"])

@@ -6,6 +6,7 @@ import pytest
 from support import ids, report_of
 
 CRASHES = "__attribute__((constructor)) static void start(void) { *(volatile int *)0 = 0; }"
+SLOW_HOST = ("--import", "json")
 
 
 @pytest.fixture
@@ -24,20 +25,22 @@ def starts(work):
 
 def test_one_start_loads_them_all(sh, work, python):
     sh('lib ops/lib0.so "$ALONE"; for n in $(seq 20); do cp ops/lib0.so ops/lib$n.so; done')
-    report = report_of("check", "ops", "--python", python)
-    assert (report["stages"]["load"], starts(work)) == ("pass", 1)
+    report = report_of("check", "ops", *SLOW_HOST, "--python", python)
+    assert (report["stages"]["load"], starts(work)) == ("pass", 2)  # And one for the import itself.
 
 
 def test_a_crash_is_one_librarys_and_is_seen_again_alone(sh, work, python):
     sh(f'lib ops/liba.so "$ALONE"; lib ops/libb.so \'{CRASHES}\'; lib ops/libc2.so "$ALONE"')
-    (finding,) = report_of("check", "ops", "--python", python)["findings"]
-    assert (finding["id"], finding["subject"], starts(work)) == ("crash-on-load", "libb.so", 2)
+    (finding,) = report_of("check", "ops", *SLOW_HOST, "--python", python)["findings"]
+    assert (finding["id"], finding["subject"], starts(work)) == ("crash-on-load", "libb.so", 3)
 
 
 def test_one_library_does_not_supply_the_next(sh):
     sh("""lib far/a/b/c/libdep.so "$DEP"; lib ops/libb.so "$USES_DEP" far/a/b/c/libdep.so
           lib ops/liba.so "$USES_DEP" far/a/b/c/libdep.so "$(runpath "$PWD/far/a/b/c")" """)
-    errors = [e for e in report_of("check", "ops")["findings"] if e["severity"] == "error"]
+    errors = [
+        e for e in report_of("check", "ops", *SLOW_HOST)["findings"] if e["severity"] == "error"
+    ]
     assert [each["path"] for each in errors] == ["ops/libb.so"]
     assert any("the real loader says" in line for line in errors[0]["evidence"])
 

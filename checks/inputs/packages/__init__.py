@@ -1,6 +1,7 @@
 """Wheels and Python packages: what they declare, and whether they import."""
 
 from opdoctor.diagnosis.backend import Adviser, Check, Topic
+from opdoctor.diagnosis.case import Case
 from opdoctor.text import Catalogue
 
 say = Catalogue(__file__)
@@ -39,4 +40,12 @@ def _advisers() -> list[Adviser]:
     return [Adviser("installation", step) for step in steps]
 
 
-TOPIC = Topic(say, _checks, advisers=_advisers)
+def _prepare(case: Case) -> Case:
+    if packages := case.inputs.packages:
+        from .extent import with_the_rest
+
+        packages[:] = [with_the_rest(each, case.inputs) for each in packages]
+    return case
+
+
+TOPIC = Topic(say, _checks, prepare=_prepare, advisers=_advisers)

@@ -21,7 +21,7 @@ from . import say
 from .wheels import is_for_elsewhere, refusal_of
 
 if TYPE_CHECKING:
-    from ...stages.dependencies.windows.link import DllLink
+    from ...stages.dependencies.link import DllLink
 
 _KILLED = -9
 

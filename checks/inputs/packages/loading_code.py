@@ -64,7 +64,8 @@ def loads_under_name(case: Case, package: Package, library: Library) -> bool:
 @fact
 def _sources(case: Case, package: Package, levels: int = _LEVELS) -> list[str]:
     is_root = package.folder == package.root
-    paths = files_below(case, package.folder, levels + is_root)
+    folders = (package.folder, *package.beside)
+    paths = (path for each in folders for path in files_below(case, each, levels + is_root))
     nearest = [path for path in paths if path.endswith(".py")][:_MOST_FILES]
     return list(map(case.target.files.text, nearest))
 

@@ -26,7 +26,7 @@ from .loading_code import catches_failure, falls_back, imports_outright, mention
 from .requirements import pins_its_framework
 
 if TYPE_CHECKING:
-    from ...stages.dependencies.windows.link import DllLink
+    from ...stages.dependencies.link import DllLink
 
 _OF_SOMETHING_ABSENT = (
     "dependency-not-found",
@@ -60,7 +60,7 @@ def excuses(case: Case, package: Package) -> Iterator[Doubt]:
             yield Doubt(scope, say("optional-part"), "note", "confirmed", settles=True)
         elif _is_replaced(case, package, library):
             yield Doubt(own, say("has-replacement"), "note", "confirmed", settles=True)
-        elif siblings := _loaded_first(case, package, link):
+        if siblings := _loaded_first(case, package, link):
             reason = say("sibling-comes-first", name=library.name, needed=some(siblings))
             told = Skip("judged-as-part", "load", reason, undecided=False, path=library.path)
             # The real loader's own finding is about the library, and the model's about the sibling.

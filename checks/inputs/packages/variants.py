@@ -20,7 +20,7 @@ from . import say
 from .importing import libraries_of, loaded_by_import
 
 if TYPE_CHECKING:
-    from ...stages.dependencies.windows.link import DllLink
+    from ...stages.dependencies.link import DllLink
 
 
 class Build(NamedTuple):
@@ -89,7 +89,7 @@ def weigh_variants(case: Case, package: Package) -> Iterator[Outcome]:
             finding = none_is_installed(case, package, choice)
             told = Scope(names=[finding.about.bundle or ""], at_least="note")
             each_one = Scope(newest.paths, [finding.id], names=newest.needs, at_least="note")
-            dropped = Doubt(each_one._replace(but_not=[told]), None, None)
+            dropped = Doubt(each_one._replace(but_not=[told]), None, None, settles=True)
             yield Contingent([each_one], beside=[finding, dropped])
 
 

@@ -219,7 +219,11 @@ def _met_by(case: Case, package: Package, run: Run) -> list[Scope]:
         if any(stopped_import(case, package, link) for each in choice.builds for link in each.links)
         for build in choice.chosen
     ]
+    # Windows' error may name no file.
+    dlls = (plugin_link(case, each) for each in libraries_of(case, package) if each.pe)
+    stopped = [each.library.path for each in dlls if each and stopped_import(case, package, each)]
     return [
+        Scope(stopped),
         Scope([path for each in builds for path in each.paths], but_not=[miss_it]),
         Scope(names=[missing] if missing else []),
         Scope(names=names, but_not=[miss_it]),

@@ -18,12 +18,9 @@ from opdoctor.text import Text
 from ..dependencies.binding import binds
 from ..dependencies.link import plugin_links, runs_here
 from . import say
-from .forked import LOAD_PROBE, each_load, load_apart, the_import
+from .forked import LOAD_PROBE, each_load, in_batches, load_apart, the_import
 from .module_names import is_importable
 from .probing import init_symbols, load_in_host, run_probe
-
-# After one that hangs, the rest of its batch get a process each.
-_MOST_FORKS = 100
 
 
 @fact
@@ -75,15 +72,15 @@ def shared_loads(case: Case) -> dict[Library, Run]:
             host = case.backend_of(library), frozenset(link.imported_first.values())
             alike.setdefault((host, _failing_modules(case, library)), []).append(library)
     batches = [
-        (libraries[start : start + _MOST_FORKS], without)
+        (batch, without)
         for (_, without), libraries in alike.items()
-        for start in range(0, len(libraries) - 1, _MOST_FORKS)
+        for batch in in_batches(case, libraries)
     ]
 
     def load(batch: tuple[list[Library], tuple[str, ...]]) -> dict[Library, Run]:
         return each_load(case, load_apart(case, batch[0], say("loading-all"), batch[1]), batch[0])
 
-    for found in in_parallel(load, batches, say("loading-all")):
+    for found in in_parallel(load, batches, say("loading-all"), lambda batch: len(batch[0])):
         runs |= {each: _after_its_import(case, each, run) or run for each, run in found.items()}
     return runs
 
@@ -213,11 +210,11 @@ def _loads_after(case: Case, package: Package) -> dict[Library, Run]:
 
 def _after_its_import(case: Case, library: Library, alone: Run | Text) -> Run | None:
     """A package may load what its libraries need, and then its import is the truth."""
-    package = case.package_of(library)
-    if not (isinstance(alone, Run) and alone.error and package) or case.target.named_host:
+    if not (isinstance(alone, Run) and alone.error) or case.target.named_host:
         return None
-    imported = import_run(case, package)
-    if imported is None or not imported.succeeded:
+    package = case.package_of(library)
+    imported = import_run(case, package) if package else None
+    if not (package and imported and imported.succeeded):
         return imported if imported and imported.obstacle else None
     if (after := _loads_after(case, package).get(library)) is None:
         request = {"import": [*case.options.imports, *package.modules]}

@@ -16,6 +16,20 @@ from .probing import run_probe
 
 LOAD_PROBE = Path(__file__).with_name("load_probe.py")
 _OF_THE_HOST = ("import", "preload")
+# After one that hangs, the rest of its batch get a process each.
+_MOST_FORKS = 100
+
+
+def in_batches(case: Case, libraries: list[Library]) -> list[list[Library]]:
+    """Of libraries for one host. Where that starts quickly, there are enough to fill the cores."""
+    if len(libraries) < 2:
+        return []
+    from opdoctor.probe.capacity import parallel_probes
+
+    is_slow = case.options.imports or case.runtime_of(libraries[0])
+    size = min(_MOST_FORKS, len(libraries) // (1 if is_slow else 2 * parallel_probes()))
+    starts = range(0, len(libraries), size) if size > 1 else ()
+    return [libraries[start : start + size] for start in starts]
 
 
 def load_apart(

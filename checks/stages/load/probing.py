@@ -15,8 +15,7 @@ from opdoctor.probe.children import Run, not_started, run_child, run_script
 from opdoctor.probe.compiler import BuildError, Recipe, build
 from opdoctor.text import Text
 
-from ..dependencies.link import plugin_link
-from ..dependencies.windows.link import DllLink
+from ..dependencies.link import DllLink, plugin_link
 from . import say
 
 _HERE = Path(__file__).parent

@@ -23,8 +23,7 @@ from opdoctor.probe.children import Run, last_lines
 from opdoctor.probe.parallel import in_parallel
 
 from ...knowledge.libraries import driver_symbols
-from ..dependencies.link import Link, plugin_links
-from ..dependencies.windows.link import DllLink
+from ..dependencies.link import DllLink, Link, plugin_links
 from ..file.boards import BoardBackend
 from . import say
 from .attempts import can_run, real_load, shared_loads
