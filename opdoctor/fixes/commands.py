@@ -2,32 +2,35 @@
 
 from __future__ import annotations
 
+import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..diagnosis.actions import Action, Install, Rebuild, SetRpath, SetVariable
+from ..diagnosis.actions import Action, AddDllFolders, Inquire, Rebuild, SetRpath, SetVariable
 from ..diagnosis.case import Case
 from ..diagnosis.findings import Fix
-from ..shells import POSIX
 from ..target.ownership import is_installed_file
-from ..text import Text, shell_line
+from ..target.target import Target
 
 
 class Step(NamedTuple):
-    command: str | None
+    command: str
     actions: tuple[Action, ...] = ()
-    obstacle: Text | None = None
-    """Why there is no command."""
+
+    @property
+    def cures(self) -> bool:
+        return not any(isinstance(each, Inquire) for each in self.actions)
 
 
-def steps_of(case: Case | None, fix: Fix, installs: Sequence[Install]) -> Iterator[Step]:
-    """`installs` are those that the report's errors need, which every other must agree with."""
-    if case and case.target.is_image and fix.symptoms:
+def steps_of(target: Target, case: Case | None, fix: Fix) -> Iterator[Step]:
+    """All but the installs, which are settled for the whole report."""
+    if target.is_image and fix.symptoms:
         return  # The paths are this machine's, not the target's.
-    variables = [each for each in fix.actions if isinstance(each, SetVariable)]
-    shell = case.target.shell if case else POSIX
-    if settings := [(x.name, x.value, x.prepends) for x in variables if x.value is not None]:
+    shell = target.shell
+    variables = [e for e in fix.actions if isinstance(e, SetVariable) and e.value is not None]
+    if variables:
+        settings = ((each.name, each.value or "", each.prepends) for each in variables)
         yield Step(shell.export(settings), tuple(variables))
     for action in fix.actions:
         if isinstance(action, SetVariable) and action.value is None:
@@ -35,17 +38,29 @@ def steps_of(case: Case | None, fix: Fix, installs: Sequence[Install]) -> Iterat
         elif isinstance(action, Rebuild) and action.command:
             yield Step(action.command)
         elif isinstance(action, SetRpath) and case and _can_patch(case, action.path):
-            yield Step(shell_line(patchelf(action)), (action,))
-        elif isinstance(action, Install):
-            from .installs import install_command
-
-            command = install_command(case, action, installs)
-            yield Step(None, obstacle=command) if isinstance(command, Text) else Step(command)
+            yield Step(shell.line(patchelf(action)), (action,))
+        elif isinstance(action, AddDllFolders) and (command := _adding(target, action)):
+            yield Step(command, (action,))
+        elif isinstance(action, Inquire):
+            yield Step(action.command, (action,))
 
 
 def patchelf(action: SetRpath) -> list[str]:
     force = ["--force-rpath"] * action.is_inherited
     return ["patchelf", *force, "--set-rpath", action.rpath, action.path]
+
+
+def _adding(target: Target, action: AddDllFolders) -> str | None:
+    """To a .pth file, which Python runs at each start."""
+    folders = target.python.search_path if target.python else ()
+    sites = [each for each in folders if os.path.basename(each) == "site-packages"]
+    if not (sites and target.windows and target.windows.root):
+        return None
+    added = ascii([target.files.as_spelt(each) for each in action.folders]).replace('"', "'")
+    # A folder that is gone must not stop Python.
+    line = f"import os; list(map(os.add_dll_directory, filter(os.path.isdir, {added})))"
+    file = target.files.as_spelt(f"{sites[-1]}/dll_folders.pth")
+    return target.shell.line(["Add-Content", "-LiteralPath", file, "-Value", line])
 
 
 def _can_patch(case: Case, path: str) -> bool:

@@ -27,6 +27,14 @@ def conflicts(findings: Sequence[Finding]) -> Iterator[tuple[Finding, list[Text]
         yield finding, lines
 
 
+def without_rivals(findings: Sequence[Finding]) -> Iterator[Finding]:
+    """Of fixes that cannot both be followed, the first."""
+    taken: dict[Hashable, str] = {}
+    for finding in findings:
+        if all(taken.setdefault(key, value) == value for key, value in _settings(finding)):
+            yield finding
+
+
 def _settings(finding: Finding) -> Iterator[tuple[Hashable, str]]:
     for action in finding.fix.actions if finding.severity != "note" else ():
         if isinstance(action, SetVariable) and not action.prepends:

@@ -2,30 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 from ..decide.state import Decided
-from ..diagnosis.actions import Install
 from ..diagnosis.backend import ADVICE_ORDER, Advice, Adviser
 from ..diagnosis.case import Case
 from ..diagnosis.collecting import crash_reported, topics_of
 from ..diagnosis.findings import Finding, Fix, Outcome, Skip
 from ..diagnosis.registry import topics
 from ..probe.parallel import in_parallel
-from ..text import Text, sentences
+from ..target.target import Target
+from ..text import Text
+from .changes import Changes, Settled
 from .commands import Step, steps_of
-from .conflicts import conflicts, say
+from .conflicts import conflicts, say, without_rivals
+from .plan import plan_of, to_cure
 
 
-def plan_fixes(decided: Decided, cases: Sequence[Case]) -> None:
-    """Only a finding's fix and evidence change. A log alone has no case."""
-    homes = {library.path: case for case in cases[::-1] for library in case.libraries}
-    advisers, crashes = cache(_advisers), list[Outcome]()
+class _Planned(NamedTuple):
+    finding: Finding
+    installing: Settled | None = None
+    steps: Sequence[str] = ()
+    """Those of its other commands that belong in the plan."""
 
-    def case_of(finding: Finding) -> Case | None:
-        return homes.get(finding.path or "", cases[0] if cases else None)
+
+def plan_fixes(decided: Decided, cases: Sequence[Case], target: Target | None = None) -> None:
+    """Only a finding's fix and evidence change. A log alone has a target, and no case."""
+    advise(decided, cases)
+    settle(decided, cases, target or cases[0].target)
+
+
+def advise(decided: Decided, cases: Sequence[Case]) -> None:
+    """Fit each fix to its reader."""
+    case_of, advisers, crashes = _homes(cases), cache(_advisers), list[Outcome]()
 
     def advised(finding: Finding) -> Finding:
         case = case_of(finding)
@@ -35,25 +47,46 @@ def plan_fixes(decided: Decided, cases: Sequence[Case]) -> None:
                     finding = _following(finding, adviser.run(case, finding))
         return finding
 
-    def finished(finding: Finding) -> Finding:
-        with crash_reported(crashes, finding.stage, finding.id):
-            return _following(finding, _spelt_out(case_of(finding), finding, installs, temporary))
-        return finding
+    decided.findings = list(map(advised, decided.findings))
+    decided.ignored = list(map(advised, decided.ignored))
+    decided.skipped += [each for each in crashes if isinstance(each, Skip)]
 
-    findings, ignored = list(map(advised, decided.findings)), list(map(advised, decided.ignored))
-    findings = [each.with_evidence(*found) for each, found in conflicts(findings)]
-    wanted = (
-        action for each in findings if each.severity == "error" for action in each.fix.actions
-    )
-    installs = [action for action in wanted if isinstance(action, Install)]
+
+def settle(decided: Decided, cases: Sequence[Case], machine: Target) -> None:
+    """Make the fixes agree, spell their commands, and draw up the plan."""
+    case_of, crashes = _homes(cases), list[Outcome]()
+
+    def finished(finding: Finding) -> _Planned:
+        with crash_reported(crashes, finding.stage, finding.id):
+            return _spelt_out(machine, case_of(finding), finding, changes, temporary)
+        return _Planned(finding)
+
+    findings = [each.with_evidence(*found) for each, found in conflicts(decided.findings)]
+    covered = to_cure(findings)
+    changes = Changes(machine, cases[0] if cases else None, [each.fix for each in covered])
     temporary = [folder for case in cases for folder in case.temporary_folders]
-    has_trials = len(homes) > 1 and cases[0].target.runs_code
-    every = [*findings, *ignored]
+    every = [*findings, *decided.ignored]
+    has_trials = sum(len(case.libraries) for case in cases) > 1 and machine.runs_code
     planned = (
         in_parallel(finished, every, say("weighing-all")) if has_trials else [*map(finished, every)]
     )
-    decided.findings, decided.ignored = planned[: len(findings)], planned[len(findings) :]
+    decided.findings = [each.finding for each in planned[: len(findings)]]
+    decided.ignored = [each.finding for each in planned[len(findings) :]]
     decided.skipped += [each for each in crashes if isinstance(each, Skip)]
+
+    outcome = dict(zip(every, planned, strict=True))
+    parts = [outcome[each] for each in without_rivals(covered)]
+    installing = [each.installing for each in parts if each.installing]
+    commands = [command for each in installing for command in each.commands]
+    commands += [command for each in parts for command in each.steps]
+    steps = list(dict.fromkeys(step for each in installing for step in each.steps))
+    cured = [each.finding for each in parts]
+    decided.plan = plan_of(cured, commands, machine.shell.name, steps)
+
+
+def _homes(cases: Sequence[Case]) -> Callable[[Finding], Case | None]:
+    homes = {path: case for case in cases[::-1] for path in case.paths}
+    return lambda finding: homes.get(finding.path or "", cases[0] if cases else None)
 
 
 def _advisers(case: Case) -> list[tuple[str | None, Adviser]]:
@@ -72,19 +105,22 @@ def _following(finding: Finding, advice: Advice | None) -> Finding:
 
 
 def _spelt_out(
-    case: Case | None, finding: Finding, installs: Sequence[Install], temporary: Sequence[str]
-) -> Advice:
+    target: Target, case: Case | None, finding: Finding, changes: Changes, temporary: Sequence[str]
+) -> _Planned:
     fix = finding.fix
-    steps = [*map(Step, fix.commands), *steps_of(case, fix, installs)]
-    text = sentences(fix.text, *(step.obstacle for step in steps))
+    steps = [*map(Step, fix.commands), *steps_of(target, case, fix)]
     evidence: tuple[Text, ...] = ()
     verified = fix.verified
     if case and fix.symptoms and finding.severity != "note":
         steps, evidence, verified = _tried(case, finding, steps)
     # What was unpacked for the check is gone when the report is read.
-    commands = (step.command for step in steps if step.command)
-    lasting = (each for each in commands if not any(folder in each for folder in temporary))
-    return Advice(Fix(text, tuple(lasting), verified), evidence)
+    steps = [each for each in steps if not any(folder in each.command for folder in temporary)]
+    installing = changes.settle(fix)
+    commands = (*installing.commands, *(each.command for each in steps))
+    done = _following(finding, Advice(Fix(installing.text, commands, verified), evidence))
+    curing = [each.command for each in steps if each.cures]
+    # Each way to steer the loader is a whole cure.
+    return _Planned(done, installing, curing[:1] if fix.symptoms else curing)
 
 
 def _tried(

@@ -1,24 +1,23 @@
 """What a wheel's user is told to install."""
 
-import sys
-from contextlib import ExitStack
-
 import pytest
 
-from opdoctor.diagnosis.actions import Install
-from opdoctor.diagnosis.case import Case, Options
-from opdoctor.diagnosis.inputs import Inputs
-from opdoctor.fixes.installs import install_command
+from opdoctor.diagnosis.actions import Inquire, Install
+from opdoctor.diagnosis.findings import Fix
+from opdoctor.fixes.changes import Changes
 from opdoctor.target.target import choose_target
+from opdoctor.text import say
 from opdoctor_checks.knowledge.cures import Setup, Wheel, cure, gpu_framework
 
 INDEX = "https://download.pytorch.org/whl"
 OLD_VISION, TEXT = Wheel("torchvision", "0.21.0"), Wheel("torchtext", "0.18.0")
 
 
-def arguments(fix):
-    (action,) = fix.actions
-    return install_command(None, action, []).replace("python -m pip install ", "")
+def arguments(fix, *others):
+    """As for a log, where nothing is known of what else is installed."""
+    target = choose_target(static=True, target="none", python=None, host=None, sysroot=None)
+    (command,) = Changes(target, None, [fix, *others]).settle(fix).commands
+    return command.replace("python -m pip install ", "")
 
 
 @pytest.mark.parametrize(
@@ -65,10 +64,7 @@ def test_one_build_for_each_framework():
 
 def test_without_the_frameworks_version_it_is_asked_for():
     fix = cure(OLD_VISION)
-    assert (fix.actions, fix.commands) == (
-        (),
-        ("python -c 'import torch; print(torch.__version__)'",),
-    )
+    assert fix.actions == (Inquire("python -c 'import torch; print(torch.__version__)'"),)
     assert "torchvision==0.22.1 for torch 2.7.1" in fix.text
 
 
@@ -94,17 +90,5 @@ def test_the_gpu_build_of_the_same_release():
 def test_a_package_is_moved_by_one_fix_only():
     alone = Install("torchvision", "==0.22.1")
     all_of_them = Install("torch", "==2.3.1", together=("torchvision==0.18.1",))
-    both = [alone, all_of_them]
-    assert install_command(None, all_of_them, both).endswith("torch==2.3.1 torchvision==0.18.1")
-    assert "follow that one" in install_command(None, alone, both)
-
-
-def test_an_environment_of_uv_without_pip(tmp_path):
-    python = tmp_path / "bin/python"
-    python.parent.mkdir()
-    python.symlink_to(sys.executable)
-    (tmp_path / "pyvenv.cfg").write_text("uv = 0.9\n")
-    target = choose_target(static=True, target=None, python=str(python), host=None, sysroot=None)
-    case = Case(Inputs(), target, Options(), ExitStack())
-    command = install_command(case, Install("acme", "==1"), [])
-    assert command == f"uv pip install --python {python} acme==1"
+    alone, all_of_them = (Fix(say("none"), actions=(each,)) for each in (alone, all_of_them))
+    assert arguments(alone, all_of_them) == "torch==2.3.1 torchvision==0.18.1"

@@ -77,7 +77,7 @@ def test_an_install_command_keeps_to_what_others_declare(others, requirement, sh
     report = report_of("check", *work.glob("*.whl"), environ={"PYTHONPATH": str(work / "site")})
     if requirement is None:
         assert commands(report) == []
-        assert "would break other 1.0" in wording(report["findings"][0])
+        assert "other 1.0 needs base" in wording(report["findings"][0])
     else:
         (command,) = commands(report)
         assert set(shlex.split(command)[-1].removeprefix("base").split(",")) == requirement

@@ -33,7 +33,7 @@ def test_two_fixes_install_one_release():
 def test_installs_that_exclude_each_other_give_no_command():
     first, second = planned(Install("acme", ">=2"), Install("acme", "<2"))
     assert (first.fix.commands, second.fix.commands) == ((), ())
-    assert "another fix, which needs acme<2" in first.fix.text
+    assert "a fix needs acme<2" in first.fix.text
 
 
 def test_opposite_flags_and_values_are_seen_to_conflict():

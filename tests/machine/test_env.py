@@ -81,7 +81,7 @@ def test_two_wheels_in_one_folder(site):
     install(site, "onnxruntime", "onnxruntime_gpu")
     [finding] = report_of("env", "--python", "bare/bin/python")["findings"]
     assert (finding["id"], finding["severity"]) == ("shadowed-library", "warning")
-    assert finding["fix"]["commands"][0].endswith("pip uninstall onnxruntime onnxruntime-gpu")
+    assert finding["fix"]["commands"][0].endswith("pip uninstall -y onnxruntime onnxruntime-gpu")
 
 
 def test_a_package_that_hides_another(site, work):
@@ -150,7 +150,7 @@ def test_no_format_prints_a_secret_or_an_unknown_variable(form):
 
 
 def test_the_columns_line_up_in_chinese():
-    rows = opdoctor("env", "--lang", "zh").stdout.partition("\n\n")[0].splitlines()
+    rows = opdoctor("env", "--lang", "zh").stdout.rpartition("\n\n")[2].splitlines()[:-1]
     labels = [re.match(r".*?  +", row)[0] for row in rows]
     assert {"系统", "C++ 库", "环境变量"} <= set(map(str.strip, labels))
     assert len(set(map(cell_len, labels))) == 1

@@ -58,7 +58,11 @@ def describe_system(case: Case) -> Iterator[Section]:
 
 
 def _describe_windows(case: Case, windows: Windows) -> Iterator[Section]:
-    data = {"os": "Windows", "kernel": windows.version, "machine": windows.machine.cpu}
+    data: dict[str, object] = {
+        "os": "Windows",
+        "kernel": windows.version,
+        "machine": windows.machine.cpu,
+    }
     yield Section(say("title-system"), [say("items", items=[windows.description])], data)
     # The copy that an extension of the target's Python would get.
     host, name = windows_host(case), "msvcp140.dll"

@@ -1,0 +1,103 @@
+"""The faults that lie between installed packages."""
+
+import pytest
+from support import ids
+
+GPU = {"module": "onnxruntime", "native": 900}
+AGAIN = "install --force-reinstall --no-deps"
+
+
+def test_a_plain_build_over_the_gpu_one(env):
+    env.install("onnxruntime-gpu", "1.22.0", **GPU)
+    env.install("onnxruntime", "1.20.1", native=1)
+    assert (
+        ids(env.report(), "error")
+        == ids(env.report("check", "onnxruntime"))
+        == ["shadowed-library"]
+    )
+    assert env.plan() == [
+        "uninstall -y onnxruntime onnxruntime-gpu",
+        f"{AGAIN} onnxruntime-gpu==1.22.0",
+    ]
+
+
+def test_the_gpu_build_over_the_plain_one_works(env):
+    env.install("onnxruntime", "1.22.0", native=1)
+    env.install("onnxruntime-gpu", "1.22.0", **GPU)
+    report = env.report()
+    assert (report["verdict"], ids(report, "warning")) == ("pass", ["shadowed-library"])
+    assert env.report("env")["verdict"] == "incomplete"
+
+
+def test_uninstalling_one_of_them_takes_the_others_files(env):
+    env.install("onnxruntime-gpu", "1.22.0", **GPU)
+    env.install("onnxruntime", "1.20.1", native=1)
+    env.uninstall("onnxruntime")
+    assert ids(env.report("check", "onnxruntime-gpu")) == ["installed-files-missing"]
+    assert env.plan() == [f"{AGAIN} onnxruntime-gpu==1.22.0"]
+
+
+@pytest.mark.parametrize(("code", "severity"), [("", "warning"), ("import base.version", "error")])
+def test_a_lost_file_of_a_requirement(code, severity, env):
+    env.install("base", "1.0")
+    env.install("onnxruntime", "1.20.1", "base", native=1, code=code)
+    (env.site / "base/version.py").unlink()
+    assert ids(env.report(), severity) == ["installed-files-missing"]
+    assert env.plan() == [f"{AGAIN} base==1.0"]
+
+
+def test_a_requirements_library_that_a_stranger_overwrote(env):
+    env.install("blas-cu12", "2.0", module="blas", native=9)
+    env.install("blas-cu11", "1.0", module="blas", native=1)
+    code = "import blas; assert blas.__version__ == '2.0', 'libnative.so: undefined symbol'"
+    env.install("onnxruntime", "1.20.1", "blas-cu12", native=1, code=code)
+    assert ids(env.report(), "error") == ["shadowed-library"]
+    assert env.plan() == [f"{AGAIN} blas-cu12==2.0"]
+
+
+def test_the_tagged_build_is_reinstalled_from_its_index(env):
+    env.install("torch", "2.7.1+cpu", native=1)
+    (env.site / "torch/libnative.so").unlink()
+    index = "--index-url https://download.pytorch.org/whl/cpu"
+    assert env.plan("--static") == [f"{AGAIN} {index} torch==2.7.1+cpu"]
+
+
+def test_a_cpu_companion_beside_a_gpu_framework(env):
+    env.install("torch", "2.7.1+cu118", native=1)
+    env.install("torchvision", "0.22.1+cpu", "torch==2.7.1", native=1)
+    assert ids(env.report("--static"), "warning") == ["cpu-gpu-build-mismatch"]
+    index = "--index-url https://download.pytorch.org/whl/cu118"
+    assert env.plan("--static") == [f"{AGAIN} {index} torchvision==0.22.1"]
+
+
+def test_pip_over_conda(env):
+    env.by_conda("onnxruntime", "onnxruntime", "1.16.3", native=1)
+    assert env.report()["findings"] == []
+    env.uninstall("onnxruntime")
+    env.install("onnxruntime", "1.20.1", native=1)
+    assert ids(env.report(), "warning") == ["shadowed-library"]
+    removal, restoring = env.plan()
+    assert removal == "uninstall -y onnxruntime"
+    assert restoring.endswith(
+        f"install -y -p {env.folder} --force-reinstall -c conda-forge onnxruntime=1.16.3=cpu_0"
+    )
+
+
+def test_a_copy_on_pythonpath(env, work):
+    env.install("base", "1.0")
+    env.install("base", "2.0", into=work / "extra")
+    code = "import base; assert base.__version__ == '1.0', 'base is too new'"
+    env.install("onnxruntime", "1.20.1", "base<2", native=1, code=code)
+    assert env.plan(PYTHONPATH=f"{work}/extra:/kept") == ["export PYTHONPATH=/kept"]
+
+
+def test_the_users_site_hides_the_environment(env, work):
+    # As in a conda environment, whose Python is no virtual one.
+    (env.site / "user.pth").write_text(
+        f"import sys; sys.path.insert(1, '{work}/user/site-packages')"
+    )
+    env.install("onnxruntime", "1.20.1", native=1)
+    env.install("onnxruntime", "1.15.1", native=1, into=work / "user/site-packages")
+    (finding,) = env.report()["findings"]
+    assert (finding["severity"], "user's site" in finding["message"]) == ("warning", True)
+    assert env.plan() == ["uninstall -y onnxruntime"]
