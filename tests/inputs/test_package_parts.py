@@ -76,6 +76,14 @@ def test_a_known_product_has_its_name_and_a_command_where_that_cures(
     assert ("apt-get install -y ffmpeg" in wording(finding)) == cures
 
 
+def test_a_system_library_gets_its_package(installed, monkeypatch):
+    build = 'lib libnuma.so.99 "$DEP"; extension tree/acme/native.so libnuma.so.99; rm libnuma*'
+    installed("from . import native", build)
+    monkeypatch.setattr(wanted, "_system", lambda _: "debian 12")
+    (command,) = report_of("check", "site/acme")["plan"]["commands"]
+    assert command.endswith("apt-get install -y libnuma1")
+
+
 def test_numbered_libraries_that_need_the_same_are_no_choice(installed):
     installed(
         "import ctypes; [ctypes.CDLL(f'{__path__[0]}/libop{n}.so') for n in (1, 2)]",

@@ -41,10 +41,10 @@ def _advisers() -> list[Adviser]:
 
 
 def _prepare(case: Case) -> Case:
-    if packages := case.inputs.packages:
-        from .extent import with_the_rest
+    if case.inputs.packages:
+        from .extent import as_its_user_has_it
 
-        packages[:] = [with_the_rest(each, case.inputs) for each in packages]
+        as_its_user_has_it(case)
     return case
 
 

@@ -12,15 +12,15 @@ from opdoctor.diagnosis.declared import Declared, declared
 from opdoctor.diagnosis.findings import Doubt, Scope, Skip
 from opdoctor.diagnosis.inputs import Library
 from opdoctor.diagnosis.packages import Package
-from opdoctor.loader.objects import Loaded
 from opdoctor.text import some
 
-from ...knowledge.libraries import is_toolkit_library
 from ...knowledge.products import product_of
 from ...stages.dependencies.binding import binds
-from ...stages.dependencies.link import Link, host_process, plugin_link
+from ...stages.dependencies.link import Link, plugin_link
 from ...stages.load.attempts import can_run, is_asked_for_ops, is_released, loads
 from . import say
+from .devices import devices_named_in, has_device
+from .extent import is_runtime
 from .importing import import_of, libraries_of, loaded_by_import, stopped_import, tried_by_import
 from .loading_code import catches_failure, falls_back, imports_outright, mentions
 from .requirements import pins_its_framework
@@ -111,14 +111,19 @@ def _is_optional(case: Case, package: Package, link: Link | DllLink) -> bool:
     library, run = link.library, import_of(case, package)
     if _works(case, library) or _was_removed(case, link):
         return False
-    needs_toolkit = any(map(is_toolkit_library, link.opening.missing()))
-    is_for_device = needs_toolkit or _is_named_for_device(package, library)
-    if is_for_device and _has_gpu(case):
+    devices = devices_named_in(link.opening.missing()) or devices_named_in(
+        [_place(package, library)]
+    )
+    is_for_device = bool(devices)
+    if any(has_device(case, each) for each in devices):
         return False
     if _does_without_device(case, package, link):
         return True
     is_plugin = case.recognised_backend(library) is not None
     is_extra = _is_adapter(package, link) and _has_main_part(case, package, is_plugin)
+    is_on_demand = not (library.is_python_module or library in tried_by_import(case, package))
+    if is_for_device and is_on_demand and is_runtime(package):
+        return True  # Nothing links it, so the runtime opens it when that device is chosen.
     if not (run and run.succeeded):
         # Some packages take their GPU build whenever it is there.
         is_preferred = is_for_device and is_plugin and run is None
@@ -143,18 +148,15 @@ def _does_without_device(case: Case, package: Package, link: Link | DllLink) -> 
 
 def _is_adapter(package: Package, link: Link | DllLink) -> bool:
     """It is named after a device or after what it lacks, as _audio_sox.so after libsox.so."""
-    place = os.path.relpath(link.library.location, package.folder).lower()
+    place = _place(package, link.library)
     words = (word for name in link.repaired.missing() for word in _words_for(name))
-    whole = os.path.basename(package.folder).lower()
-    return _is_named_for_device(package, link.library) or any(
-        word in place and word not in whole for word in words
-    )
+    return bool(devices_named_in([place])) or any(word in place for word in words)
 
 
-def _is_named_for_device(package: Package, library: Library) -> bool:
+def _place(package: Package, library: Library) -> str:
+    """Its path, without the package's own name."""
     place = os.path.relpath(library.location, package.folder).lower()
-    whole = os.path.basename(package.folder).lower()
-    return bool(re.search(say.tables["device_words"], place.replace(whole, "")))
+    return place.replace(os.path.basename(package.folder).lower(), "")
 
 
 @fact
@@ -203,18 +205,6 @@ def _was_removed(case: Case, link: Link | DllLink) -> bool:
     wheel = case.distribution_of(link.library) if link.repaired.misses else None
     gone = set(map(os.path.basename, wheel.gone)) if wheel else set()
     return not gone.isdisjoint(link.repaired.missing())
-
-
-@fact
-def _has_gpu(case: Case) -> bool:
-    if (windows := case.target.windows) and windows.system_folder:
-        return bool(case.options.gpu_archs or windows.find(windows.system_folder, "nvcuda.dll"))
-    host = host_process(case)
-    if case.options.gpu_archs or os.path.exists(case.target.files.at("/dev/kfd")):
-        return True
-    if not (host and host.global_scope):
-        return False
-    return isinstance(host.fork().find("libcuda.so.1", host.global_scope[0]), Loaded)
 
 
 def _words_for(soname: str) -> list[str]:

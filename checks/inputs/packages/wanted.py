@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Sequence
 
 from opdoctor.diagnosis.actions import Install
@@ -17,6 +18,7 @@ from opdoctor.text import Text, sentences, some
 from ...knowledge.libraries import KNOWN
 from ...knowledge.products import Product, product_of
 from ...stages.dependencies.copies import other_versions
+from ...stages.dependencies.link import DllLink, Link
 from ...stages.load.attempts import is_released
 from . import say
 from .variants import Choice
@@ -31,8 +33,7 @@ def none_is_installed(case: Case, package: Package, choice: Choice) -> Finding:
     sonames = some(each.lacks[0] for each in choice.builds)
     evidence = [say("a-build-for-each", names=some(e.links[0].library.name for e in choice.builds))]
     evidence.append(say("none-found", names=sonames))
-    misses = (each for each in link.repaired.misses if each.name in newest.lacks)
-    others = [path for each in misses for path in other_versions(case, link.library, each)]
+    others = _other_releases(case, link, subject)
     evidence += [say("only-other-release", paths=some(others, 2))] if others else []
     if product and all(known):
         wanted = say("releases-of", name=product.name, releases=_in_words(releases))
@@ -62,8 +63,19 @@ def advise_on_system_library(case: Case, finding: Finding) -> Advice | None:
         return Advice(_installing(case, product, [release], wanted))
     for pattern, name in KNOWN.tables["debian_packages"].items() if _system(case) else ():
         if re.match(pattern, finding.subject):
-            return Advice(Fix(say("fix-from-apt", file=finding.subject, name=name), _apt(name)))
+            return Advice(
+                Fix(say("fix-from-apt", file=finding.subject, name=name), _apt(case, name))
+            )
     return None
+
+
+def _other_releases(case: Case, link: Link | DllLink, name: str) -> list[str]:
+    if isinstance(link, Link):
+        misses = (each for each in link.repaired.misses if each.name == name)
+        return [path for each in misses for path in other_versions(case, link.library, each)]
+    from ...stages.dependencies.windows import copies
+
+    return copies.other_versions(case, link.library, name)
 
 
 def _installing(case: Case, product: Product, releases: Sequence[int], wanted: Text) -> Fix:
@@ -74,7 +86,7 @@ def _installing(case: Case, product: Product, releases: Sequence[int], wanted: T
         return Fix(text, actions=(Install(product.conda, versions, by_conda=True),))
     offered = product.from_apt.get(_system(case) or "")
     if product.apt and offered in releases:
-        return Fix(text, _apt(product.apt))
+        return Fix(text, _apt(case, product.apt))
     other = say("system-has-other", name=product.name, release=offered) if offered else None
     return Fix(sentences(text, other, say("or-from-conda") if product.conda else None))
 
@@ -88,9 +100,11 @@ def _system(case: Case) -> str | None:
     return f"{found['ID']} {found.get('VERSION_ID')}" if is_known else None
 
 
-def _apt(name: str) -> tuple[str, ...]:
+def _apt(case: Case, name: str) -> tuple[str, ...]:
     """A container has no lists of packages, and no sudo."""
-    sudo = "" if os.name != "nt" and os.geteuid() == 0 else "sudo "
+    target = case.target
+    is_root_here = sys.platform != "win32" and os.geteuid() == 0 and not target.snapshot
+    sudo = "" if target.is_image or is_root_here else "sudo "
     return (f"{sudo}apt-get update && {sudo}apt-get install -y {name}",)
 
 

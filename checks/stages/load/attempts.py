@@ -107,7 +107,9 @@ def is_released(case: Case, package: Package) -> bool:
     """Installed as its makers built it, so that whoever asks is its user."""
     own = (each for each in case.libraries if package.holds(each.location))
     wheel = next(map(case.distribution_of, own), None)
-    return bool(wheel and wheel.is_prebuilt and package.is_installed_in(case.target.python))
+    # conda's keep the record of the folder that their makers built them in.
+    is_theirs = wheel is not None and (wheel.is_prebuilt or wheel.installer == "conda")
+    return is_theirs and package.is_installed_in(case.target.python)
 
 
 @fact
