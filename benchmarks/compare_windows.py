@@ -14,28 +14,22 @@ from opdoctor_gallery.gallery import GalleryCase
 WHEELS = ("torch==2.7.1", "torchvision==0.22.1")
 
 
+def install(site: Path, *arguments: str) -> None:
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--only-binary=:all:"]
+    subprocess.run([*pip, "--target", site, *arguments, *WHEELS], check=True)
+
+
 def comparisons(folder: Path, environments: Path) -> Iterator[Comparison]:
-    windows, linux = folder / "windows", folder / "linux"
-    GalleryCase("windows/venv", {"healthy": "check_dll"}).build("healthy", windows, folder)
+    GalleryCase("windows/venv", {"healthy": "check_dll"}).build("healthy", folder / "win", folder)
+    windows, linux = folder / "win/env", folder / "linux"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", linux], check=True)
-    checks = []
-    for python, site, platform, extension in (
-        (
-            windows / "env/Scripts/python.exe",
-            windows / "env/Lib/site-packages",
-            "win_amd64",
-            "_C.pyd",
-        ),
-        (
-            linux / "bin/python",
-            next(linux.glob("lib/*/site-packages")),
-            "manylinux_2_28_x86_64",
-            "_C.so",
-        ),
-    ):
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-compile"]
-        pip += ["--platform", platform, "--python-version", "3.11", "--target", str(site)]
-        subprocess.run([*pip, *WHEELS], check=True)
-        checks.append([*STATIC, "--python", str(python), str(site / "torchvision" / extension)])
-    title = "`check --static`: torchvision's extension for Windows"
-    yield Comparison(title, checks[0], "the same for Linux", checks[1], 1.5)
+    ours, theirs = windows / "Lib/site-packages", next(linux.glob("lib/*/site-packages"))
+    install(ours, "--platform=win_amd64", "--python-version=3.11", "--no-deps")
+    install(theirs)
+    yield Comparison(
+        "`check --static`: torchvision's extension for Windows",
+        [*STATIC, f"--python={windows}/Scripts/python.exe", f"{ours}/torchvision/_C.pyd"],
+        "the same for Linux",
+        [*STATIC, f"--python={linux}/bin/python", f"{theirs}/torchvision/_C.so"],
+        1.5,
+    )

@@ -51,7 +51,7 @@ class _Section(NamedTuple):
 
 class _ExportTable(NamedTuple):
     base: int = 0
-    count: int = 0
+    size: int = 0
     functions: int = 0
     ordinals: int = 0
     names: tuple[int, ...] = ()
@@ -135,7 +135,7 @@ class PeImage:
 
     @property
     def export_count(self) -> int:
-        return self._exports.count
+        return self._exports.size
 
     def offset_of(self, pointer: int) -> int:
         """For a pointer in its data, which counts from the address that it prefers."""
@@ -279,7 +279,7 @@ class PeImage:
             if at == len(table.names) or data[table.names[at] : table.names[at] + size] != wanted:
                 return 0
             (index,) = self._unpack("<H", table.ordinals + 2 * at)
-        return self._unpack("<I", table.functions + 4 * index)[0] if 0 <= index < table.count else 0
+        return self._unpack("<I", table.functions + 4 * index)[0] if 0 <= index < table.size else 0
 
     def _read_version(self) -> tuple[int, ...] | None:
         root, place = self._offset(self._directory(_RESOURCES)), 0

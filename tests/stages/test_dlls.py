@@ -90,6 +90,15 @@ def test_the_release_table_has_the_names_of_windows(win):
     assert finding["message"] == "op.dll binds only on torch 2.2 to 2.3"
 
 
+def test_a_folder_that_a_module_adds_when_python_starts(win):
+    win("""check_dll; dll $WINDOWS_SITE/acme_dlls/dep.dll "$DLL_DEP"
+        dll op.dll "$DLL_USES_DEP" $WINDOWS_SITE/acme_dlls/dep.lib
+        echo 'import os, acme_dlls; os.add_dll_directory(*acme_dlls.__path__)' > $WINDOWS_SITE/acme_start.py""")
+    assert ids(report_of("check", "op.dll", *PYTHON)) == ["dependency-not-found"]
+    win("echo import acme_start > $WINDOWS_SITE/acme.pth; use_dll op.dll op")
+    assert ids(report_of("check", "op.dll", *PYTHON)) == []
+
+
 def test_a_script_that_adds_the_folder_is_no_error(win, work):
     win('check_dll; dll lib/dep.dll "$DLL_DEP"; dll op.dll "$DLL_USES_DEP" lib/dep.lib')
     for folder, expected in ((repr(f"Z:{work}/lib"), []), ("somewhere()", ["warning"])):

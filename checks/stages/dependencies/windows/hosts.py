@@ -34,7 +34,7 @@ def windows_host(case: Case) -> WindowsProcess | None:
     if windows.program and not case.target.named_host:
         # CPython loads it before any extension.
         process.preload(f"{os.path.dirname(windows.program)}/python3.dll")
-        process.added += [*_added_by_conda(case), *_added_by_code(case)]
+        process.added += [*_added_by_conda(case), *_added_at_start(case), *_added_by_code(case)]
     for path in filter(os.path.isfile, case.options.preloads):
         process.preload(os.path.abspath(path))
     return process
@@ -95,6 +95,17 @@ def _added_by_code(case: Case) -> Iterator[str]:
                 parts = ast.walk(parse_source(literal))
                 written = next(str(each.value) for each in parts if isinstance(each, ast.Constant))
                 yield from filter(None, [seen_from(os.path.dirname(path), written, files)])
+
+
+def _added_at_start(case: Case) -> Iterator[str]:
+    """A .pth file may import a module that adds a folder beside it, as pywin32's does."""
+    python, text = case.target.python, case.target.files.text
+    for site in site_folders(case):
+        names = re.findall(r"(?m)^import (\w+)\s*$", "\n".join(map(text, matching(site, "*.pth"))))
+        for code in (text(path) for name in names if python for path in python.find(f"{name}.py")):
+            words = re.findall(r"\w+", code) if "add_dll_directory" in code else ()
+            folders = (f"{site}/{word}" for word in dict.fromkeys(words))
+            yield from (each for each in folders if matching(each, "*.dll"))
 
 
 @fact
