@@ -23,7 +23,7 @@ _SHELL_DESCRIPTORS = range(10)
 def run_command(
     command: Sequence[str],
     environ: Mapping[str, str],
-    on_start: Callable[[int], None] = lambda pid: None,
+    spawner: Callable[..., int] = os.posix_spawnp,
 ) -> tuple[Run, OSError | None]:
     """Also why its output was lost, if it was. Raises `OSError` if it cannot be started."""
     streams = Streams()
@@ -37,8 +37,7 @@ def run_command(
     ]
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If it is ignored, no status is kept.
     try:
-        pid = _start(command, environ, actions)
-        on_start(pid)
+        pid = _start(command, environ, actions, spawner)
     finally:
         streams.close_inlets()
     with _signals_passed_to(pid, streams):
@@ -49,12 +48,13 @@ def run_command(
 
 
 def _start(
-    command: Sequence[str], environ: Mapping[str, str], actions: Sequence[tuple[object, ...]]
+    command: Sequence[str],
+    environ: Mapping[str, str],
+    actions: Sequence[tuple[object, ...]],
+    spawner: Callable[..., int],
 ) -> int:
     def spawn(*words: str) -> int:
-        return os.posix_spawnp(
-            words[0], words, environ, file_actions=actions, setsigdef=_IGNORED_BY_PYTHON
-        )
+        return spawner(words[0], words, environ, file_actions=actions, setsigdef=_IGNORED_BY_PYTHON)
 
     if re.match(r"[A-Za-z_]\w*=", command[0]) and not shutil.which(command[0]):
         return spawn("env", *command)

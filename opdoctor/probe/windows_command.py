@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import errno
 import os
 import shutil
@@ -27,12 +28,11 @@ def run_command(command: Sequence[str], environ: Mapping[str, str]) -> tuple[Run
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
     # In a console Python would write at once, and any character.
     as_in_a_console = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
-    in_console = sys.stdout.isatty() and sys.stderr.isatty()
     child = subprocess.Popen(
         [program, *command[1:]],
-        env={**as_in_a_console, **environ} if in_console else environ,
+        env={**as_in_a_console, **environ} if sys.stdout.isatty() else environ,
         stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT if in_console else subprocess.PIPE,
+        stderr=subprocess.PIPE,
     )
     pipes = {
         pipe: to for pipe, to in ((child.stdout, sys.stdout), (child.stderr, sys.stderr)) if pipe
@@ -47,9 +47,9 @@ def run_command(command: Sequence[str], environ: Mapping[str, str]) -> tuple[Run
                 kept += chunk or b""
                 del kept[KEPT : -KEPT - 1]
                 try:
-                    text = decoded_output(chunk).encode() if chunk and in_console else chunk
-                    stream.buffer.write(text or b"")
-                    stream.buffer.flush()
+                    if chunk:
+                        stream.buffer.write(_for_console(chunk) if stream.isatty() else chunk)
+                        stream.buffer.flush()
                 except OSError as error:
                     # Windows says EINVAL where the reader has left.
                     lost, chunk = None if error.errno in (errno.EPIPE, errno.EINVAL) else error, b""
@@ -61,3 +61,12 @@ def run_command(command: Sequence[str], environ: Mapping[str, str]) -> tuple[Run
     finally:
         signal.signal(signal.SIGINT, before)
     return ended_run([], status, 0, decoded_output(whole_lines(bytes(kept)))), lost
+
+
+def _for_console(chunk: bytes) -> bytes:
+    """Python's console takes UTF-8, of which a read may have cut a character at either end."""
+    try:
+        codecs.utf_8_decode(chunk.lstrip(bytes(range(0x80, 0xC0))), "strict", False)
+    except UnicodeDecodeError:
+        return decoded_output(chunk).encode()
+    return chunk
