@@ -54,9 +54,11 @@ class Scene:
     def use(self) -> subprocess.CompletedProcess[str]:
         return self.run(self.python, "-c", self.row["use"])
 
-    def examine(self, *flags: str) -> tuple[int, dict]:
-        done = self.run(OPDOCTOR, "--python", self.python, "--format", "json", *flags)
-        return done.returncode, json.loads(done.stdout or "{}")
+    def examine(self, *flags: str) -> tuple[int, dict, str]:
+        """The status, the JSON and the text."""
+        (file := self.folder / "report.json").write_text("")
+        done = self.run(OPDOCTOR, "--python", self.python, "--also", f"json={file}", *flags)
+        return done.returncode, json.loads(file.read_text() or "{}"), done.stdout + done.stderr
 
     def versions(self) -> set[str]:
         return set(
@@ -82,9 +84,8 @@ def cure(scene: Scene, flags: list[str], show: bool) -> tuple[list[str], str]:
     if scene.use().returncode == 0:
         return [], "not broken"
     before, unmet = scene.versions(), scene.unmet()
-    if show:
-        print(scene.run(OPDOCTOR, "--python", scene.python).stdout, file=sys.stderr)
-    status, report = scene.examine(*flags)
+    status, report, text = scene.examine(*flags)
+    print(text * show, end="", file=sys.stderr)
     plan = report.get("plan") or {"commands": []}
     commands = plan["commands"]
     if status != 1 or not commands:
@@ -98,8 +99,9 @@ def cure(scene: Scene, flags: list[str], show: bool) -> tuple[list[str], str]:
         return commands, f"WORSE: {', '.join(sorted(lost))}"
     if (used := scene.use()).returncode:
         return commands, f"still fails: {last_line(used)}"
-    status, after = scene.examine()
+    _, after, text = scene.examine()
     if after.get("verdict") != "pass":
+        print(text * show, end="", file=sys.stderr)
         return commands, f"works, but the second verdict is {after.get('verdict')}"
     if flags and not plan["verified"]:
         return commands, f"cured, not verified: {plan['text'][-200:]}"
