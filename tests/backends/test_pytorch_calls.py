@@ -97,6 +97,7 @@ PLAIN_CALLS = {
     "torch.library.impl('acme::above', 'cpu', torch.neg)\n" + INFERENCE + "acme.above(x)": "",
     "acme.sparse(x)": "error: CPU tensors",
     "acme.sparse(x.to_sparse())": "",
+    "torch.library.register_fake('acme::gpu')(torch.neg); acme.gpu(x)": "error: CPU tensors",
     "acme.cpu(x.to('meta'))": "error: a meta tensor",
     "acme.faked(torch.ones(3, device='meta'))": "",
     TRAINING + "(1 - acme.cpu(x)).sum().backward()": "warning: no Autograd kernel",

@@ -55,7 +55,14 @@ def on_import(work, backend, statement):
     ("backend", "listed"),
     [
         ("tensorflow", ["PassThrough(x: T) -> (y: T)", "device='GPU'; T in [DT_FLOAT]"]),
-        ("pytorch", ["acme::twice(Tensor x) -> Tensor", "dispatch keys: CPU"]),
+        (
+            "pytorch",
+            [
+                "acme::twice(Tensor x) -> Tensor",
+                "dispatch keys: CPU",
+                "lacks them for: autograd, torch.compile",
+            ],
+        ),
     ],
 )
 def test_a_healthy_plugin_is_listed_with_one_import(backend, listed, sh, work):

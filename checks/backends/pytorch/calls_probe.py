@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 torch: Any = None
 _SIDE, _LONG_SIDE = 4, 300
 # The rank of the first tensor, and that of the others.
-_RANKS = ((2, 2), (1, 1), (2, 1), (3, 3), (4, 4), (3, 1), (4, 1))
+_RANKS = ((2, 2), (1, 1), (2, 1), (3, 3), (4, 4), (3, 2), (3, 1), (4, 1))
 _TYPES = ("float32", "int64", "int32", "uint8", "float64", "float16", "bfloat16", "bool")
 _ABOUT_TYPES = re.compile(r"(?i)type|not implemented for|float|double|half|long|int\d|bool")
 _INDEX = re.compile(r"(?i)(^|_)(ind(ex|ices)|idx|ids?|len(gth)?s?|offsets|labels?|targets?)($|_)")
@@ -51,6 +51,11 @@ def _ops(probe: Probe) -> Iterator[tuple[str, str | None, dict[str, Any]]]:
     owners = {name: path for path in plugins for name in probe.result("register", path)["names"]}
     early = [path for path in plugins if probe.result("load", path)["was_loaded"]]
     own_spaces = {name.partition("::")[0] for name in probe.result("tables")["names"]}
+    modules = (each for name, each in list(sys.modules.items()) if name.startswith("torch."))
+    members = (
+        each for module in modules for each in list(getattr(module, "__dict__", {}).values())
+    )
+    own_spaces |= {each.ns for each in members if type(each) is torch.library.Library}
     for name, facts in probe.result("describe")["ops"].items():
         if facts.get("parameters") is None or not facts["in_dispatcher"]:
             continue
@@ -276,7 +281,8 @@ class _Op:
         if not hasattr(torch.library, "opcheck"):
             return
         # Otherwise a kernel that reads a fake tensor's data gets a null pointer.
-        import_module("torch._functorch.config").fake_tensor_allow_unsafe_data_ptr_access = False
+        config: Any = import_module("torch._functorch.config")
+        config.fake_tensor_allow_unsafe_data_ptr_access = False
         leading, rest = self._split(arguments)
 
         def failure(test: str) -> str:
@@ -292,7 +298,7 @@ class _Op:
             )
         elif "Meta" in self._keys and re.search(_FAKE_FAULTS, failure("test_faketensor")):
             said, rule = failure("test_faketensor"), "output-contradicts-declaration"
-            call.report(rule, "fake-differs", "fix-fake-differs", said=said)
+            call.report(rule, "fake-differs", "fix-fake-differs", said=said, severity="warning")
         elif not self._is_faked and self._reads_fake_data(leading, rest):
             call.report("kernel-missing-for-mode", "reads-data", "fix-reads-data", severity="note")
 

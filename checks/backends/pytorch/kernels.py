@@ -90,6 +90,6 @@ def _notes(ops: list[Op]) -> Iterator[Outcome]:
 
 def _note(ops: list[Op], message: Text, fix: Text) -> Contingent:
     """Unless a script's call shows the same."""
-    rule, path = "kernel-missing-for-mode", ops[0].library and ops[0].library.path
+    rule, path = "kernel-missing-for-mode", ops[0].library.path if ops[0].library else None
     note = Finding(rule, "run", message, Fix(fix), ops[0].name, path, severity="note")
     return Contingent([Scope(rules=[rule], names=[op.name for op in ops])], [note])

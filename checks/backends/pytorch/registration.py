@@ -8,7 +8,7 @@ from functools import partial
 from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.findings import Confidence, Detail, Finding, Outcome, Passed, Stage
 from opdoctor.diagnosis.inputs import Library
-from opdoctor.text import some
+from opdoctor.text import Text, some
 
 from ...stages.model.findings import registration_finding
 from ...stages.model.unresolved import nearest_name, ops_title
@@ -59,7 +59,20 @@ def _listed(library: Library, ops: list[Op]) -> Detail:
     for op in ops:
         title = say("op-line", op=op.schema) if op.has_schema else say("impl-line", op=op.name)
         lines += [(0, title), *[(1, say("keys", keys=some(op.keys, 20)))] * op.in_dispatcher]
+        lines += [(1, _modes(op))] if op.in_dispatcher and op.parameters is not None else []
     return Detail(ops_title(library), lines)
+
+
+def _modes(op: Op) -> Text:
+    devices = [] if not op.can_be_dispatched else op.devices or ["CPU"]
+    served = {
+        say("plain-call"): any(map(op.runs_on, devices)),
+        "inference_mode": any(map(op.has_kernel_for, devices)),
+        "autograd": op.has_gradient,
+        "torch.compile, torch.export": op.has_fake or not op.needs_fake,
+    }
+    has, lacks = ([mode for mode in served if served[mode] is each] for each in (True, False))
+    return say("modes", has=some(has), lacks=some(lacks))
 
 
 def _dangling(case: Case, library: Library, impls: list[Op], tables: Tables) -> Iterator[Finding]:

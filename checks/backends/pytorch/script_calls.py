@@ -65,7 +65,7 @@ def _of_use(case: Case, tables: Tables, use: Use) -> Iterator[Outcome]:
         yield use.misfit(reason, *(say("declared-as", schema=op.schema) for op in ops))
     earlier = kernels._replace(added=[e for e in kernels.added if may_precede(e.call, use.call)])
     # The types of its arguments choose among the overloads, so each must have the fault.
-    faults = [_fault(use, earlier.added_to(op)) for op in fitting]
+    faults = [_fault(case, use, earlier.added_to(op)) for op in fitting]
     if faults and faults[0] and all(faults) and not _imports_its_module(use, fitting[0]):
         unseen = (each for each in kernels.unseen if may_precede(each, use.call))
         yield from unless_unseen(faults[0], next(unseen, None))
@@ -73,11 +73,11 @@ def _of_use(case: Case, tables: Tables, use: Use) -> Iterator[Outcome]:
         yield from _reads_fake_data(tables, use, earlier.added_to(fitting[0]))
 
 
-def _fault(use: Use, op: Op) -> Finding | None:
+def _fault(case: Case, use: Use, op: Op) -> Finding | None:
     key, tracer = dispatch_key(use), _tracer(use)
     faults = (
         _cannot_be_traced(use, op, tracer) if tracer or key == "Meta" else None,
-        None if key == "Meta" or use.inside(_EXPORT) else _no_kernel(use, op, key),
+        None if key == "Meta" or use.inside(_EXPORT) else _no_kernel(case, use, op, key),
         _no_gradient(use, op),
     )
     return min(filter(None, faults), key=lambda each: SEVERITIES.index(each.severity), default=None)
@@ -132,13 +132,15 @@ def _reads_fake_data(tables: Tables, use: Use, op: Op) -> Iterator[Contingent]:
             _RULE, op.name, say("may-read-data", op=op.name), fix, why, severity=severity
         )
         hints.append(replace(hint, confidence="possible"))
-    seen = Scope([op.library and op.library.path], [_RULE], names=[op.name], at_least="note")
+    seen = Scope(
+        [op.library.path if op.library else None], [_RULE], names=[op.name], at_least="note"
+    )
     yield Contingent(
         (seen,), hints, [use.finding(_RULE, op.name, say("reads-data", op=op.name), fix)]
     )
 
 
-def _no_kernel(use: Use, op: Op, key: str | None) -> Finding | None:
+def _no_kernel(case: Case, use: Use, op: Op, key: str | None) -> Finding | None:
     device, mode = key or "CPU", use.inside(_INFERENCE)
     is_for_inference = mode is not None and option(mode, "mode", 0) in (None, True)
     above = [] if op.has_kernel_for(device) else op.autograd_keys_doing_the_work(device)
@@ -146,8 +148,11 @@ def _no_kernel(use: Use, op: Op, key: str | None) -> Finding | None:
         message = say("autograd-only", op=op.name, keys=above)
         fix = say("fix-autograd-only", device=device)
         return use.finding(_RULE, op.name, message, fix, say("in-inference-mode"))
-    # With no kernel at all, or none for any CPU tensor, it is the op that is at fault.
-    if key and not op.runs_on(key) and op.devices and (key != "CPU" or op.runs_on_cpu):
+    runtime = case.runtime(BACKEND)
+    # Then no tensor would do, and that is told of the op.
+    is_hopeless = runtime and runtime.cpu_only and not op.runs_on_cpu
+    is_told = not op.devices or (is_hopeless and use.op in case.options.expected_ops)
+    if key and not op.runs_on(key) and not is_told:
         message = say("no-kernel-for-tensors", op=op.name, key=key)
         fix = say("fix-kernel-for-tensors", key=key, devices=some(op.devices))
         return use.finding("no-kernel-for-device", op.name, message, fix, _keys(op))

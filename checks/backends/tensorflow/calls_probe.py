@@ -165,7 +165,8 @@ class _Op:
         return value if kind == attr.type else [value] * max(attr.minimum, 1)
 
     def _attempt(self, arguments: dict[str, Any]) -> bool:
-        graph, feeds, slots = tf.Graph(), {}, []
+        graph, feeds = tf.Graph(), {}
+        slots: list[Any] = []
 
         def fed(array: Any) -> Any:
             if isinstance(array, list):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -17,6 +18,8 @@ from . import say
 from .events import place, values_in, where
 from .interfaces import interfaces
 from .script import Script, scripts
+
+_MOST_ROUNDS = 16  # Of one line: a loop's later rounds seldom differ.
 
 
 class Use(NamedTuple):
@@ -77,9 +80,12 @@ class Use(NamedTuple):
 def uses_of(case: Case, backend: Backend) -> Iterator[Use]:
     pattern = interfaces()[backend.name].calls_op
     for script in scripts(case):
+        seen: Counter[tuple[str, int, str]] = Counter()
         for call in script.calls:
             if not call.is_dead and (named := re.fullmatch(pattern, call.name)):
-                yield Use(script, call, "::".join(named.groups()))
+                seen[call.path, call.line, call.name] += 1
+                if seen[call.path, call.line, call.name] <= _MOST_ROUNDS:
+                    yield Use(script, call, "::".join(named.groups()))
 
 
 def is_named(value: Any, pattern: str) -> bool:
