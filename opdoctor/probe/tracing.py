@@ -91,7 +91,7 @@ def run_traced(command: Sequence[str]) -> Traced:
     try:
         try:
             with suspects.stopping_last():
-                run, lost = run_command(command, environ | tracing, suspects.started)
+                run, lost = run_command(command, environ | tracing, suspects.spawn)
         finally:
             observer.stop()
         try:

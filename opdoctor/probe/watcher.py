@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import sys
 import threading
@@ -13,19 +14,26 @@ from .child.watching import CLD_TRAPPED, Dumps, follow, seize
 class Watcher(threading.Thread):
     """While it is alive, `waitpid` on that process would take the stops that are meant for it."""
 
-    def __init__(self, pid: int, past_exec: bool) -> None:
+    def __init__(self, pid: int, past_exec: bool, before_exec: bool = False) -> None:
         super().__init__(daemon=True)
         self.dumps: Dumps = []
-        self._pid, self._past_exec = pid, past_exec
+        self.has_tried = threading.Event()
+        self._pid, self._execs = pid, math.inf if past_exec else int(before_exec)
 
     def begin(self) -> None:
-        with contextlib.suppress(RuntimeError):  # No thread is to be had.
+        try:
             self.start()
+        except RuntimeError:  # No thread is to be had.
+            self.has_tried.set()
 
     def run(self) -> None:
         with contextlib.suppress(MemoryError):
-            if seize(self._pid):
-                follow(self._pid, self.dumps, self._past_exec)
+            try:
+                is_seized = seize(self._pid)
+            finally:
+                self.has_tried.set()
+            if is_seized:
+                follow(self._pid, self.dumps, self._execs)
 
     def outlasts(self, seconds: float) -> bool:
         if self.is_alive():

@@ -226,3 +226,4 @@ def test_no_op_of_onnxruntime_extensions_gets_an_error(work):
 def test_an_evaluate_without_has_evaluate_is_no_kernel(sh):
     built = sh("helpers_of openvino; ov_ops Sound -DNO_PROMISE; check_openvino libop.so")
     assert ids(report_of("check", *built.arguments, "--call")) == ["no-kernel-for-device"]
+    assert ids(report_of("check", *built.arguments), "note") == ["no-kernel-for-device"]

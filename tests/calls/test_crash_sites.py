@@ -152,3 +152,9 @@ def test_a_constructor_that_crashes_a_probe_is_named(work):
     (finding,) = report_of("check", "libop.so")["findings"]
     assert finding["id"] == "crash-on-load"
     assert "set_up of libop.so" in wording(finding)
+
+
+def test_a_program_that_dies_at_once_is_seen(work):
+    (finding,) = run(program("int main() { *(volatile int *)0 = 1; }"))[1]["findings"]
+    assert "main of app" in finding["message"]
+    assert "this is your code" in wording(finding)

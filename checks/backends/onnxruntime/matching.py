@@ -17,7 +17,7 @@ from . import say
 from .backend import BACKEND
 from .built_ins import against_built_in, history_of, unreadable_by_runtime
 from .confirmation import confirm
-from .plugin_ops import against_plugin, devices_not_here
+from .plugin_ops import against_plugin, devices_not_here, without_functions
 from .recording import all_ops, plugins, record, usable_as_given
 from .session import sessions
 from .signatures import inferred_types
@@ -78,6 +78,7 @@ def check_models(case: Case) -> Iterator[Outcome]:
     if case.options.expected_ops:
         yield from _matched(table_for(case, None))
     asked = {required.node.op_type for required in _required(case)}
+    yield from without_functions(all_ops(case), asked)
     yield from devices_not_here(
         case, [op for op in all_ops(case) if op.registered.name not in asked]
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.findings import About, Finding, Fix
@@ -57,6 +57,26 @@ def devices_not_here(case: Case, ops: list[CustomOp]) -> Iterator[Finding]:
         yield stranded[0].with_evidence(say("same-for", ops=some(f.subject for f in stranded[1:])))
     else:
         yield from stranded
+
+
+def without_functions(ops: list[CustomOp], asked: Collection[str]) -> Iterator[Finding]:
+    """The runtime calls each of them without a look, for an op that a model uses."""
+    for op in ops:
+        has_other = any(each.key == op.key and not each.lacks for each in ops)
+        if op.lacks:
+            registered = op.registered
+            is_spared = has_other or (asked and registered.name not in asked)
+            yield Finding(
+                "no-kernel-for-device",
+                "run",
+                say("null-functions", op=registered.label, names=op.lacks),
+                Fix(say("fix-null-functions")),
+                registered.name,
+                registered.library.path,
+                (say("null-symptom"),),
+                "warning" if is_spared else "error",
+                about=About(op=registered.label),
+            )
 
 
 def _no_device(

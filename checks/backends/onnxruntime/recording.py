@@ -34,6 +34,8 @@ class CustomOp(NamedTuple):
     outputs: list[Argument]
     since: int
     api_version: int
+    lacks: list[str]
+    """The functions of a kernel that it leaves null."""
 
     @property
     def key(self) -> tuple[str, str]:
@@ -87,6 +89,7 @@ def record(case: Case, library: Library, like_the_runtime: bool = False) -> Reco
             [Argument(*entry) for entry in op["outputs"]],
             op["since"],
             op["version"],
+            op["lacks"],
         )
         for domain, described in answer.get("attached", ())
         for op in described

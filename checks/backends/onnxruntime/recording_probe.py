@@ -87,7 +87,18 @@ def _describe(op: int) -> dict[str, Any]:
             for i in indexes
         ]
 
+    def has(slot: int) -> bool:
+        return bool(c_void_p.from_address(op + _WORD * (1 + slot)).value)
+
+    # As the runtime chooses between the two forms.
+    is_v2 = version >= 16 and not has(7) and (has(16) or has(17))
+    needed = (
+        {"CreateKernelV2": 16, "KernelComputeV2": 17}
+        if is_v2
+        else {"CreateKernel": 0, "KernelCompute": 7}
+    )
     return {
+        "lacks": [name for name, slot in {**needed, "KernelDestroy": 8}.items() if not has(slot)],
         "name": os.fsdecode(ask(1, c_char_p) or b""),
         "version": version,
         "provider": os.fsdecode(ask(2, c_char_p) or b"CPUExecutionProvider"),

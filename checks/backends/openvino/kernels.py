@@ -14,7 +14,7 @@ from ...stages.run.crashes import crash_in_plugin
 from . import say
 from .extensions import plugins
 from .verdicts import MOST_WEIGHT_BYTES, Answer, Verdicts, verdicts
-from .virtual_tables import promises_what_it_inherits
+from .virtual_tables import hides_a_kernel, promises_what_it_inherits
 
 _RULE = "no-kernel-for-device"
 _NO_EVALUATE = re.compile(r"(?s)Unsupported operation of type: (\S+).*evaluate\(\) is not impl")
@@ -24,6 +24,11 @@ _EVALUATE_FAILED = re.compile(r"[Ee]valuation failed (?:for core operation|on no
 def check_kernels(case: Case) -> Iterator[Outcome]:
     if real := verdicts(case):
         yield from filter(None, (_judge(case, real, model) for model in real.subjects))
+    is_compiled = case.options.call or case.inputs.models or case.inputs.artifacts
+    for library in () if is_compiled else plugins(case):
+        if library.elf and hides_a_kernel(library.elf):  # It may be meant for constant folding.
+            message, fix = say("kernel-hidden", name=library.name), Fix(say("fix-evaluate"))
+            yield Finding(_RULE, "run", message, fix, library.name, library.path, (), "note")
 
 
 def _judge(case: Case, real: Verdicts, model: Model) -> Outcome | None:

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-import signal
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 from opdoctor.diagnosis.backend import Backend
 from opdoctor.diagnosis.calling import given_arrays
@@ -29,19 +27,15 @@ from opdoctor.diagnosis.registry import rule_named
 from opdoctor.diagnosis.report import NOT_REACHED
 from opdoctor.formats.cxx_names import demangle
 from opdoctor.formats.files import encoded
-from opdoctor.privacy import excerpt
 from opdoctor.probe.children import Run, last_lines
-from opdoctor.probe.hindrance import hindrance_in
-from opdoctor.text import Catalogue, Text, sentences, shell_line, some
+from opdoctor.text import Catalogue, Text, sentences, some
 
 from ..load.failures import site_of, whereabouts
 from . import say
+from .call_records import FAULTS, Record, quoted
 from .calls import Called, Event
 
 NOT_CALLED = "not-called"
-_SIGNALS = {each.value: each.name for each in signal.Signals}
-_FAULTS = ("contradicts", "unwritten", "modified")
-_MISSING_SYMBOL = r"symbol lookup error: .*undefined symbol: ([^\s,]+)"
 
 
 def weigh(
@@ -90,7 +84,7 @@ def _none_made(backend: Backend, why: Sequence[Called] | Run | Text | None) -> C
 
 def _rerun(op: _Op, count: int) -> Text:
     shown = op.attempts[-1]["attempt"]
-    names = [each.partition(": ")[0] for each in shown[:4]]
+    names = [each.partition(": ")[0] for each in shown[:12]]
     prefix = f"{op.name}/" if count > 1 else ""
     arrays = ", ".join(f"{prefix + name!r}: ..." for name in names)
     return say("rerun-with-inputs", arrays="{" + arrays + "}")
@@ -105,129 +99,56 @@ def _narrow_types(ops: Sequence[_Op]) -> Iterator[Finding]:
         yield note.with_evidence(say("same-for", ops=some(others))) if others else note
 
 
-class _Op:
-    """The record of one op, or of one model."""
-
+class _Op(Record):
     def __init__(self, case: Case, backend: Backend, wording: Catalogue, called: Called) -> None:
+        super().__init__(case, called)
         self._case, self._backend, self._wording = case, backend, wording
-        self._events = called.events
-        is_poisoned = any(each["poisoning"] for each in self.events_with("poisoning")[-1:])
-        self._end, self._poisoned_end = (None, called.end) if is_poisoned else (called.end, None)
-        inputs = case.inputs
-        models = {os.path.abspath(each.location): each.path for each in inputs.models}
-        models |= {os.path.abspath(each.location): each.path for each in inputs.artifacts}
-        libraries = {each.location: each.path for each in case.libraries}
-        self.path = (models | libraries).get(called.path or "")
-        self.name, self._is_model = called.op, called.path in models
-        self.attempts: list[Event] = []
-        for event in called.events:
-            if "attempt" in event:
-                self.attempts.append({**event, "faults": []})
-            elif self.attempts and event.keys() & {"refused", "returned"}:
-                self.attempts[-1].update(event)
-            elif self.attempts and event.keys() & _FAULTS:
-                self.attempts[-1]["faults"].append(event)
-        self.has_real_inputs = any(each["is_real"] for each in self.attempts)
-        self._is_addressed = any(each["is_named"] for each in self.events_with("took"))
-        self._is_addressed &= not self.events_with("guessed")
-
-    def events_with(self, key: str) -> list[Event]:
-        return [event for event in self._events if key in event]
-
-    @property
-    def works(self) -> bool:
-        return self._end is None and any("returned" in each for each in self.attempts)
-
-    @property
-    def _is_told(self) -> bool:
-        """The backend has its own word for why the attempts failed."""
-        reports = self.events_with("rule")
-        is_final = any(self.has_real_inputs or "severity" in x["parameters"] for x in reports)
-        return bool(is_final or self.events_with("skip")) and not self._end
-
-    @property
-    def type_refusals(self) -> list[Event]:
-        pattern = say.tables["type_refusals"]
-        return [each for each in self.attempts if re.search(pattern, each.get("refused", ""))]
-
-    @property
-    def awaits_real_inputs(self) -> bool:
-        if self.works and not self.has_real_inputs:
-            faults = (fault for each in self.attempts for fault in each["faults"])
-            return any("unwritten" in each and each["count"] == each["size"] for each in faults)
-        if self.works or not self.attempts or self._missing_symbol or self._is_told:
-            return False
-        if self._hindrance:
-            return False
-        return not (self.has_real_inputs and (self._is_addressed or self._end))
-
-    @property
-    def objection(self) -> Text:
-        if self._end:
-            return say("took-memory") if self.events_with("megabytes") else self._end.ending
-        return say("left-unwritten") if self.works else _quoted(self._telling["refused"])
-
-    @property
-    def _telling(self) -> Event:
-        """Most say what they want only once the types are right."""
-        return next((x for x in self.attempts if x not in self.type_refusals), self.attempts[0])
 
     def rows(self) -> Iterator[tuple[int, Text]]:
         returned = [each for each in self.attempts if "returned" in each]
-        if self._end and self.attempts:
+        if self.end and self.attempts:
             yield 0, say("row-ended", call=self._shown(self.attempts[-1]))
         elif returned:
             yield 0, say("row-returned", call=self._shown(returned[0]))
         elif self.attempts:
-            yield 0, say("row-refused", call=self._shown(self._telling), why=self.objection)
-
-    @cached_property
-    def _hindrance(self) -> Text | None:
-        """A limit of this machine, which is not the kernel's fault."""
-        said = [each.get("refused", "") for each in self.attempts[-1:]]
-        said += [each["unopened"] for each in self.events_with("unopened")]
-        if self._end and self._end.status:
-            said += [self._end.output, _SIGNALS.get(-self._end.status, "")]
-        return hindrance_in("\n".join(said))
+            yield 0, say("row-refused", call=self._shown(self.telling), why=self.objection)
 
     def outcomes(self) -> Iterator[Outcome]:
-        if self._hindrance and not self.works:
-            yield self._not_called(self._hindrance)
+        if self.hindrance and not self.works:
+            yield self._not_called(self.hindrance)
             return
-        is_fair = self.has_real_inputs or (self._is_model and not self.attempts)
+        is_fair = self.has_real_inputs or (self.is_model and not self.attempts)
         severity: Severity = "error" if is_fair else "warning"
-        if self._end and (self.attempts or self.events_with("preparing")):
-            yield from self._death(self._end, severity)
-        elif self._end:
-            yield self._not_called(self._end.failure)
-        elif self.has_real_inputs and self._is_addressed and not (self.works or self._is_told):
+        if self.end and (self.attempts or self.events_with("preparing")):
+            yield from self._death(self.end, severity)
+        elif self.end:
+            yield self._not_called(self.end.failure)
+        elif self.has_real_inputs and self.is_addressed and not (self.works or self.is_told):
             yield self._unless_foreseen(self.refusal(self.attempts[-1], "error"))
-        if not self._is_told and (promised := [x for x in self.type_refusals if x["declared"]]):
+        if not self.is_told and (promised := [x for x in self.type_refusals if x["declared"]]):
             yield self._unless_foreseen(self.refusal(promised[0], "warning"))
-        site = self._poisoned_end and site_of(self._poisoned_end, self._case.libraries)
-        if site and site.is_in_plugin and self._poisoned_end and self._poisoned_end.status:
+        site = self.poisoned_end and site_of(self.poisoned_end, self._case.libraries)
+        if site and site.is_in_plugin and self.poisoned_end and self.poisoned_end.status:
             message, fix = say("works-by-luck", op=self.name), say("fix-works-by-luck")
             last = self.attempts[-1:]
             yield self._finding("crash-on-call", message, "warning", last, *site.evidence, fix=fix)
-        for kind in _FAULTS:  # The first of each, since one spoils the outputs after it.
+        for kind in FAULTS:  # The first of each, since one spoils the outputs after it.
             found = [(x, fault) for x in self.attempts for fault in x["faults"] if kind in fault]
             yield from (self._output(*each, severity) for each in found[:1])
         for event in {each["key"]: each for each in self.events_with("rule")}.values():
-            rule, given = rule_named(event["rule"]), event["parameters"]
-            message = self._wording(event["key"], **{"op": self.name, **given})
-            fix = (
-                self._wording(event["fix"], **{"op": self.name, **given}) if event["fix"] else None
-            )
+            rule, given = rule_named(event["rule"]), {"op": self.name, **event["parameters"]}
+            message = self._wording(event["key"], **given)
+            own = self._wording(event["fix"], **given) if event["fix"] else None
             weight = given.get("severity", severity)
-            yield self._finding(rule.id, message, weight, self.attempts[-1:], fix=fix)
-            if weight != "error" and self._is_told and not self.works:
+            yield self._finding(rule.id, message, weight, self.attempts[-1:], fix=own)
+            if weight != "error" and self.is_told and not self.works:
                 yield self._not_called(rule.title)
         yield from self._omissions()
 
     def refusal(self, attempt: Event, severity: Severity) -> Finding:
         rule = "type-refused" if attempt in self.type_refusals else "call-rejected"
         key = "declared-type-refused" if attempt["declared"] and rule == "type-refused" else rule
-        said = say("it-answered", said=_quoted(attempt["refused"]))
+        said = say("it-answered", said=quoted(attempt["refused"]))
         return self._finding(rule, say(key, op=self.name), severity, [attempt], said)
 
     def _omissions(self) -> Iterator[Outcome]:
@@ -236,7 +157,7 @@ class _Op:
         for event in self.events_with("skip"):
             yield self._not_called(self._wording(event["skip"], **event["parameters"]))
         for event in self.events_with("unopened"):
-            message, said = say("not-opened", op=self.name), _quoted(event["unopened"])
+            message, said = say("not-opened", op=self.name), quoted(event["unopened"])
             finding = self._finding(
                 "call-rejected",
                 message,
@@ -247,27 +168,22 @@ class _Op:
             )
             yield Contingent([Scope(backends=[self._backend.name])], [finding])
         for event in () if self.events_with("unopened") else self.events_with("not_called"):
-            yield self._not_called(_quoted(event["not_called"]))
+            yield self._not_called(quoted(event["not_called"]))
 
     def _not_called(self, why: Text) -> Contingent:
         skip = Skip(NOT_CALLED, "run", say("op-not-called", op=self.name, why=why), path=self.path)
-        beside = replace(skip, id=NOT_REACHED)
+        beside = Skip(NOT_REACHED, "run", skip.reason, path=self.path)
         return Contingent([Scope(backends=[self._backend.name])], [skip], [beside])
 
     def _unless_foreseen(self, finding: Finding) -> Contingent:
         """The tables may have told why no call can work."""
-        names = [self.name, self.name.rpartition(":")[2], *[self.path or ""] * self._is_model]
+        names = [self.name, self.name.rpartition(":")[2], *[self.path or ""] * self.is_model]
         return Contingent([Scope(names=names, but_not=[Scope(rules=[finding.id])])], [finding])
-
-    @property
-    def _missing_symbol(self) -> str | None:
-        found = re.search(_MISSING_SYMBOL, self._end.output) if self._end else None
-        return found[1] if found else None
 
     def _death(self, end: Run, severity: Severity) -> Iterator[Outcome]:
         printed = [say("call-printed", line=line) for line in last_lines(end.output, 3)]
         last, place = self.attempts[-1:], whereabouts(end, self._case.libraries)
-        if symbol := self._missing_symbol:
+        if symbol := self.missing_symbol:
             message = say("symbol-missing", op=self.name, symbol=demangle(encoded(symbol)))
             finding = self._finding("symbol-missing-at-call", message, "error", last, *printed)
             # The symbols' stage knows why it is missing.
@@ -279,9 +195,14 @@ class _Op:
             yield self._finding(
                 "hang-on-call", message, "warning", last, *place, fix=say("fix-greedy")
             )
+            if not self.awaits_real_inputs:
+                yield self._not_called(self.objection)
         elif end.status is None:
             message = say("call-hung", op=self.name, seconds=f"{end.seconds_allowed:g}")
-            longer = shell_line(["--timeout", f"{end.seconds_allowed * 10:g}"])
+            longer = f"--timeout {end.seconds_allowed * 10:g}"
+            if self.is_model and not place:  # Its standard ops may just take that long.
+                yield Skip(NOT_CALLED, "run", say("model-slow", why=message, option=longer))
+                return
             fix = say("fix-hang", option=longer)
             yield self._finding("hang-on-call", message, severity, last, *place, *printed, fix=fix)
         else:
@@ -323,13 +244,18 @@ class _Op:
             self.path,
             (*evidence[:3], *calls, *evidence[3:]),
             severity,
+            "likely" if rule == "hang-on-call" else "confirmed",
             about=About(op=self.name),
         )
 
     def _shown(self, attempt: Event) -> str:
-        name = os.path.basename(self.path or "") if self._is_model else self.name
-        return f"{name}({', '.join(attempt['attempt'])})"
+        name = os.path.basename(self.path or "") if self.is_model else self.name
+        return f"{name}({', '.join(map(_argument, attempt['attempt']))})"
 
 
-def _quoted(message: str) -> Text:
-    return say("quoted", text=excerpt(" ".join(message.split()), 300))
+def _argument(shown: str) -> str:
+    """A tensor's name comes last, since what follows one such as `token` is hidden as a secret."""
+    name, _, value = shown.partition(": ")
+    if name.isdigit():
+        return value
+    return f"{value} {name}" if value.endswith("]") and value[0] != "[" else f"{name}={value}"

@@ -84,7 +84,8 @@ def _all_calls(
                 end = run.sequel
             else:
                 break  # An earlier op may have damaged the process.
-            called.append(Called(*head["ops"][at], own, end))
+            op, path = head["ops"][at]
+            called.append(Called(op, path, own, end))
         if len(called) >= len(head["ops"]):
             return called
         if len(called) == first:

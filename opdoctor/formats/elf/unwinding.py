@@ -117,4 +117,4 @@ def _rules_at(image: ElfImage, address: int) -> dict[Any, Any]:
         entry: Any = info._parse_entry_at(offset)
     if not 0 <= address - entry["initial_location"] < entry["address_range"]:
         raise LookupError
-    return [row for row in entry.get_decoded().table if row["pc"] <= address][-1]
+    return dict([row for row in entry.get_decoded().table if row["pc"] <= address][-1])

@@ -8,6 +8,7 @@ from __future__ import annotations
 import base64
 import contextlib
 import ctypes
+import math
 import os
 import re
 import signal
@@ -43,8 +44,8 @@ def seize(pid: int) -> bool:
     return True
 
 
-def follow(pid: int, dumps: Dumps, past_exec: bool = True, at_stop: bool = False) -> None:
-    """Until the process ends, which is left for its parent to reap.
+def follow(pid: int, dumps: Dumps, execs: float = math.inf, at_stop: bool = False) -> None:
+    """Until the process ends, which is left for its parent to reap, or has had its `execs`.
 
     `dumps` gets the thread that a fault kills, and with `at_stop` each one that SIGSTOP stops.
     """
@@ -62,7 +63,7 @@ def follow(pid: int, dumps: Dumps, past_exec: bool = True, at_stop: bool = False
                 return
             with contextlib.suppress(ChildProcessError):
                 os.waitpid(thread, _OWN_TRACEES)
-        elif event == _EVENT_EXEC and not past_exec:
+        elif event == _EVENT_EXEC and execs < 1:
             _ptrace(_DETACH, thread)
             return
         elif event == _EVENT_STOP and number != signal.SIGTRAP:
@@ -71,6 +72,7 @@ def follow(pid: int, dumps: Dumps, past_exec: bool = True, at_stop: bool = False
                     dumps.append({**_state(thread), "maps": _maps(thread), "signal": None})
             _ptrace(_LISTEN, thread)
         else:
+            execs -= event == _EVENT_EXEC
             if not event and number in (getattr(signal, name) for name in _FAULTS):
                 with contextlib.suppress(OSError, LookupError):
                     _note_fault(thread, number, handled, dumps)
