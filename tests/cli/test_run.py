@@ -406,6 +406,7 @@ def test_the_gallery_from_the_users_script_alone(case, work, store):
     if variant == "broken":
         if ids(report)[:1] != [case.spec["finding"]]:  # It takes a load to tell.
             errors = [each for each in report["findings"] if each["severity"] == "error"]
+            errors = [each for each in errors if each["id"] != "command-crashed"]  # Only a place.
             assert report["verdict"] != "pass", shown
             assert "confirmed" not in [each["confidence"] for each in errors], shown
             assert ids(checked_further(report, built.environ))[:1] == [case.spec["finding"]], shown

@@ -104,6 +104,9 @@ class Probe:
             result["was_loaded"] = is_loaded(path)
             if load:
                 load(path)
+            elif path in self.request.get("altered", ()) and sys.version_info >= (3, 8):
+                # LOAD_WITH_ALTERED_SEARCH_PATH, as its runtime asks: PATH, and no added folder.
+                ctypes.CDLL(os.path.abspath(path), winmode=8)
             library = dlopen(path, _LAZY if self.request.get("lazy") else _NOW)
         for symbol in self.request.get("init", {}).get(path, []):
             with self.step("init", symbol, plugin=True):
