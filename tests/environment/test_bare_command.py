@@ -59,6 +59,11 @@ def test_the_unmet_requirement_that_the_failure_names_is_the_one_to_meet(env):
     assert env.plan() == ["install 'base>=2'"]
 
 
+def test_a_missing_requirement_is_not_blamed_for_another_failure(env):
+    env.install(*RUNTIME, "readline3", native=1, code="raise OSError('DllMain failed')")
+    assert env.plan() == []
+
+
 def test_a_source_tree_on_pythonpath_is_what_is_judged(env, work):
     env.install(*RUNTIME, native=1)
     (work / "source/onnxruntime").mkdir(parents=True)

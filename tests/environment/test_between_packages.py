@@ -49,7 +49,7 @@ def test_a_lost_file_of_a_requirement(code, severity, env):
 def test_a_requirements_library_that_a_stranger_overwrote(env):
     env.install("blas-cu12", "2.0", module="blas", native=9)
     env.install("blas-cu11", "1.0", module="blas", native=1)
-    code = "import blas; assert blas.__version__ == '2.0', 'libnative.so: undefined symbol'"
+    code = "import blas; assert blas.__version__ == '2.0', 'libother.so: undefined symbol'"
     env.install("onnxruntime", "1.20.1", "blas-cu12", native=1, code=code)
     assert ids(env.report(), "error") == ["shadowed-library"]
     assert env.plan() == [f"{AGAIN} blas-cu12==2.0"]

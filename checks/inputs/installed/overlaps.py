@@ -35,8 +35,8 @@ def overlaps(case: Case, wheel: Distribution) -> Suspect | None:
     message = say("overwritten", wheel=wheel.label, others=some(each.label for each in rivals))
     fix = Fix(say("fix-put-back", name=wheel.name), actions=(reinstall(wheel),))
     evidence = (say("not-its-own", paths=some(changed, 2), wheel=wheel.label),)
-    names = list(map(os.path.basename, changed))
-    return Suspect(_RULE, wheel, message, evidence, fix, "warning", names)
+    # The loader's error names the library that needs it, and not this one.
+    return Suspect(_RULE, wheel, message, evidence, fix, "warning", explains_any_failure=True)
 
 
 def _of_one_package(builds: list[Distribution]) -> Suspect:

@@ -30,6 +30,7 @@ class Suspect(NamedTuple):
     """While everything imports. None is not worth a word."""
     files: Collection[str] = ()
     """The names of those that a failure would mention."""
+    explains_any_failure: bool = False
     decides_release: bool = False
     """Another version is in effect than the one that was meant."""
 
@@ -90,7 +91,7 @@ def weighed(case: Case, suspect: Suspect) -> Iterator[Outcome]:
         yield from (error, consequences)
         return
     names = (wheel.name, *wheel.modules, *suspect.files)
-    is_central = wheel in asked_about(case) or is_runtime(wheel)
+    is_central = suspect.explains_any_failure or wheel in asked_about(case) or is_runtime(wheel)
     causes = [failed if is_central or is_mentioned(case, names) else failed._replace(names=names)]
     causes = causes if suspect.decides_release else [causes[0]._replace(but_not=[of_releases])]
     alone = [replace(error, severity=severity)] if severity else []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,6 +16,12 @@ from opdoctor.text import Text, some
 
 from . import say
 from .suspects import complaint, involved, is_mentioned
+
+# Those that may only be a symptom. Any other names a cause of its own.
+_RULES = (
+    "crash-on-load", "dependency-not-found", "framework-version-skew", "runtime-broken",
+    "runtime-not-found", "undefined-symbol",
+)  # fmt: skip
 
 
 class _Lack(NamedTuple):
@@ -37,8 +44,15 @@ def check_unmet(case: Case) -> Iterator[Outcome]:
 
 
 def advise_on_requirements(case: Case, finding: Finding) -> Advice | None:
-    has_cure = any(isinstance(each, Install) for each in finding.fix.actions)
-    if finding.severity != "error" or has_cure or not case.inputs.packages:
+    has_cure = finding.fix.commands or any(
+        isinstance(each, Install) for each in finding.fix.actions
+    )
+    if (
+        finding.severity != "error"
+        or finding.id not in _RULES
+        or has_cure
+        or not case.inputs.packages
+    ):
         return None
     if finding.path not in (*case.paths, None) or not (lacks := _blamed(case, finding)):
         return None
@@ -58,12 +72,16 @@ def _blamed(case: Case, finding: Finding) -> list[_Lack]:
         is_module = "No module named" in complaint(case)
         # One import stops at the first that is missing.
         return absent if is_named or is_module or finding.about.bundle else []
+    if finding.id == "runtime-not-found" or is_mentioned(case, [each.name for each in absent]):
+        return absent
+    if absent and re.search("No module named|cannot open shared object", complaint(case)):
+        return absent
     named = [
         each
         for each in unmet
         if each.installed and is_mentioned(case, (each.name, *each.installed.modules))
     ]
-    return named or ([*unmet, *absent] if complaint(case) and not finding.fix.symptoms else [])
+    return named or (unmet if complaint(case) and not finding.fix.symptoms else [])
 
 
 @fact
