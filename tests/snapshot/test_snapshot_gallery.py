@@ -22,6 +22,7 @@ BUILDS = [
         * bool(case.spec.get("slow") or zlib.crc32(case.name.encode()) % ONE_IN),
     )
     for case in all_cases()
+    if case.topic != "windows"  # Linux cannot record that machine.
     for variant in case.variants
     if variant != "broken" or case.spec.get("static", True)
     if "--target" not in str(case.spec) and "check --import" not in str(case.spec)

@@ -47,10 +47,11 @@ def home_of(case: Case, library: Library) -> Home:
     return Home(folders, bool(_STEERS.search(code)))
 
 
-def may_be_added(case: Case, library: Library) -> bool:
-    """Whether its package or a given script adds folders that cannot be told without running it."""
-    scripts = map(case.target.files.text, case.inputs.scripts)
-    return home_of(case, library).steers or any("add_dll_directory" in each for each in scripts)
+def may_be_added(case: Case, library: Library, *, has_copy: bool) -> bool:
+    """Whether code that no probe runs adds folders: a given script's, or else its package's."""
+    if any("add_dll_directory" in case.target.files.text(each) for each in case.inputs.scripts):
+        return True
+    return has_copy and not case.target.runs_code and home_of(case, library).steers
 
 
 def shipped_with(case: Case, library: Library, name: str) -> list[PeImage]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -31,7 +31,7 @@ from .copies import copies_of, home_of, may_be_added, other_versions
 from .redistributable import fix_by_installing
 
 # Python's, and the numbers in whatever language Windows speaks.
-_SYMPTOMS = ("Could not find module", "DLL load failed", "126", "193")
+_SYMPTOMS = ("Could not find module", "DLL load failed", "WinError 126", "WinError 193")
 
 
 def explain_miss(
@@ -63,20 +63,21 @@ def explain_miss(
     clash = toolkit_clash(case, library, toolkit_of_soname(name))
     if copies := copies_of(case, library, name):
         evidence[:0] = [_where(link, copies[0].path), *(clash[:1] if clash else ())]
-        finding = found(reach(case, link, link.repair_folders, name), *evidence)
-        if link.order == "python" and may_be_added(case, library):
-            return replace(finding.with_evidence(say("package-steers")), confidence="possible")
+        finding = found(_reach(case, link, copies[0].path), *evidence)
     elif others := other_versions(case, library, name):
         finding = other_release(case, library, miss, others, of_runtime)
     elif clash:
         finding = found(Fix(clash[1]), *evidence, rule="toolkit-version-mismatch", message=clash[0])
     else:
         finding = found(Fix(_how_to_get(link, name)), *evidence)
+    if link.order == "python" and may_be_added(case, library, has_copy=bool(copies)):
+        return replace(finding.with_evidence(say("package-steers")), confidence="possible")
     return finding if windows.system_folder else replace(finding, confidence="likely")
 
 
-def reach(case: Case, link: DllLink, folders: Sequence[str], name: str) -> Fix:
-    """The fix that leads the host's search to these folders."""
+def _reach(case: Case, link: DllLink, copy: str) -> Fix:
+    """The fix that leads the host's search to a copy, and to all else that is missing."""
+    folders, name = link.repair_folders or [os.path.dirname(copy)], os.path.basename(copy)
     spelt = [case.target.files.as_spelt(each) for each in folders]
     if link.order != "python":
         text = say("fix-path", name=name, library=link.library.name)
@@ -139,7 +140,7 @@ def _unusable(case: Case, link: DllLink, miss: Miss[PeImage]) -> Finding:
     finding = unusable(link.library, miss, miss.fatal, later[0].path if later else None)
     finding = finding.with_evidence(say("error-193"))
     if miss.fatal.kind == "other-cpu" and (copies := copies_of(case, link.library, miss.name)):
-        fix = reach(case, link, link.repair_folders, miss.name)
+        fix = _reach(case, link, copies[0].path)
         return replace(finding.with_evidence(_where(link, copies[0].path)), fix=fix)
     return finding
 
