@@ -16,7 +16,7 @@ from opdoctor.probe.parallel import in_parallel
 from opdoctor.text import Text
 
 from ..dependencies.binding import binds
-from ..dependencies.link import plugin_links, runs_here
+from ..dependencies.link import plugin_link, plugin_links, runs_here
 from . import say
 from .forked import LOAD_PROBE, each_load, in_batches, load_apart, the_import
 from .module_names import is_importable
@@ -38,7 +38,14 @@ def can_run(case: Case, library: Library) -> bool:
 
 def loads(case: Case, library: Library) -> bool:
     run = real_load(case, library) if can_run(case, library) else None
-    return isinstance(run, Run) and run.succeeded
+    return isinstance(run, Run) and run.succeeded and not is_stubbed(case, library)
+
+
+def is_stubbed(case: Case, library: Library) -> bool:
+    """Wine puts a stub in place of a missing function, where Windows refuses the load."""
+    windows = case.target.windows
+    link = plugin_link(case, library) if windows and windows.is_wine else None
+    return bool(link and list(link.opening.unbound()))
 
 
 @fact

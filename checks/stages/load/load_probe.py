@@ -21,20 +21,12 @@ def main(probe: Probe) -> None:
         for path in request["plugins"]:
             if request.get("apart"):
                 _load_apart(probe, path)
-            elif path in request["altered"]:
-                probe.load_plugin(path, _load_altered)
             else:
                 probe.load_plugin(path)
     finally:
         if failure:  # Last, since that is where a limit of this machine is looked for.
             with probe.step("import", failure[0]):
                 raise failure[1]
-
-
-def _load_altered(path: str) -> None:
-    """With LOAD_WITH_ALTERED_SEARCH_PATH, which searches PATH and no added folder."""
-    if sys.version_info >= (3, 8):  # Before, that was what ctypes did.
-        ctypes.CDLL(os.path.abspath(path), winmode=8)
 
 
 def _import_package(probe: Probe) -> tuple[str, BaseException] | None:
@@ -75,7 +67,7 @@ def _load_apart(probe: Probe, path: str) -> None:
         probe.load_plugin(path)
     elif sys.platform == "win32":
         with contextlib.suppress(Exception):
-            probe.load_plugin(path, _load_altered if path in probe.request["altered"] else None)
+            probe.load_plugin(path)
     elif sys.platform != "linux":
         return
     else:

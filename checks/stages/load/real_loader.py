@@ -26,7 +26,7 @@ from ...knowledge.libraries import driver_symbols
 from ..dependencies.link import DllLink, Link, plugin_links
 from ..file.boards import BoardBackend
 from . import say
-from .attempts import can_run, real_load, shared_loads
+from .attempts import can_run, is_stubbed, real_load, shared_loads
 from .failures import (
     about_message,
     crash_finding,
@@ -79,9 +79,7 @@ def _judge(case: Case, link: Link | DllLink, run: Run) -> Iterator[Outcome]:
         # That says nothing of the machine that it is meant for.
         yield _failure(case, link, run)
         return
-    is_wine = bool(case.target.windows and case.target.windows.is_wine)
-    if is_wine and run.result("load") is not None and list(link.opening.unbound()):
-        # Wine puts a stub in place of a missing function, where Windows refuses the load.
+    if run.result("load") is not None and is_stubbed(case, library):
         yield not_reached(library, "load")
         return
     yield from _observed(library, run)
