@@ -117,6 +117,10 @@ class PeImage:
         """A .NET assembly, whose header says i386 where it runs on any CPU."""
         return bool(self._directory(_CLR))
 
+    @property
+    def is_wines(self) -> bool:
+        return self.data[64:80] == b"Wine builtin DLL"
+
     @cached_property
     def sections(self) -> dict[str, range]:
         """Where each lies in the file. A name is cut to eight characters."""

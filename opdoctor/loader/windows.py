@@ -118,6 +118,8 @@ class WindowsProcess:
             if folder is None:
                 continue
             found = self._examine(path, route) if path else Defect("absent", f"{folder}/{name}")
+            if isinstance(found, PeImage) and found.is_wines:
+                return None  # Its exports and its version say nothing of the real one's.
             if isinstance(found, PeImage):
                 return self._add(found, Place(found.path, route, folder), requester)
             miss.tried.append((Place(found.path, route, folder), found))

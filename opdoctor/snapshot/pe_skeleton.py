@@ -17,7 +17,7 @@ class PeSkeleton:
 
     def __init__(self, data: Any) -> None:
         self._data = data
-        self._spans = [(0, 64)]
+        self._spans = [(0, 80)]  # With the mark that Wine puts on its own.
         self._sections: list[tuple[int, ...]] = []
         self._directories: list[tuple[int, ...]] = []
         self._entry = "<I"

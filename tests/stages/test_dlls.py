@@ -149,6 +149,21 @@ def test_an_old_runtime_suffices_for_the_old_mutex(win, drive, minor, also):
     assert ids(report_of("check", "op.dll", *ON_DRIVE)) == []
 
 
+def test_the_gaps_in_wines_own_dlls_are_no_fault(win, drive):
+    win("""cp "$ENVS/wine/drive_c/windows/system32/opencl.dll" drive/Windows/System32
+        dll op.dll "$DLL_USES_DEP" $(imports OpenCL.dll dep)""")
+    assert ids(report_of("check", "op.dll", *ON_DRIVE)) == []
+
+
+def test_a_cuda_dll_that_the_gpu_build_would_bring_is_no_fault_of_its_own(win):
+    win("""check_dll; torch_stand_in 2.5.1 dep
+        dll a.dll "$DLL_USES_DEP" $(imports c10_cuda.dll dep)
+        dll b.dll "$DLL_USES_DEP IMPORT int f(); EXPORT int g() { return f(); }" \
+          $(imports torch_cpu.dll dep) $(imports cudart64_12.dll f)""")
+    assert ids(report_of("check", "b.dll", *PYTHON), "error") == ["dependency-not-found"]
+    assert ids(report_of("check", "a.dll", "b.dll", *PYTHON), "error") == ["cpu-gpu-build-mismatch"]
+
+
 def test_onnx_runtime_searches_path_and_not_the_added_folders(win):
     win("""check_dll; mkdir $WINDOWS_SITE/onnxruntime
         echo "__version__ = '1.20.1'" > $WINDOWS_SITE/onnxruntime/__init__.py

@@ -18,6 +18,7 @@ from opdoctor.text import Text, sentences, some
 from ....knowledge.libraries import (
     driver_symbols,
     is_system_library,
+    is_toolkit_library,
     python_of_dll,
     source_of_dll,
     toolkit_of_soname,
@@ -70,6 +71,8 @@ def explain_miss(
         finding = found(Fix(clash[1]), *evidence, rule="toolkit-version-mismatch", message=clash[0])
     else:
         finding = found(Fix(_how_to_get(link, name)), *evidence)
+    if is_toolkit_library(name) and (runtime := case.runtime_of(library)) and runtime.cpu_only:
+        finding = replace(finding, follows="cpu-gpu-build-mismatch")  # The GPU build brings it.
     if link.order == "python" and may_be_added(case, library, has_copy=bool(copies)):
         return replace(finding.with_evidence(say("package-steers")), confidence="possible")
     return finding if windows.system_folder else replace(finding, confidence="likely")
