@@ -65,7 +65,7 @@ class Suspects:
                 _prepare(**options)
                 os.execvpe(name, list(words), environ)
             except OSError as error:
-                os.write(complaints, b"%d" % error.errno)
+                os.write(complaints, b"%d" % (error.errno or 0))
             finally:
                 os._exit(127)
         self._watch(pid, self._first, before_exec=True).has_tried.wait()

@@ -96,6 +96,7 @@ def test_a_failure_on_real_inputs_is_an_error(sh, ops, arrays, expected):
     assert report["verdict"] != "pass"
 
 
+@pytest.mark.slow
 def test_an_attribute_comes_with_the_arrays(sh):
     sh("kernels Sound -DCREATE=wants_scale")
     np.savez("inputs.npz", np.ones(4, ">f4"), scale=2.0)
@@ -192,6 +193,7 @@ def test_an_aot_kernel_with_helpers_goes_through_mindspore(sh):
     assert report_of("check", *built.arguments, "--inputs=inputs.npz")["stages"]["run"] == "pass"
 
 
+@pytest.mark.slow
 def test_the_ops_of_openvino(sh):
     built = sh(
         "helpers_of openvino; ov_ops 'Sound Binary NullWrite Unwritten Longer'; check_openvino libop.so"
