@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from ..formats.files import matching
+from ..formats.elf import ElfImage
+from ..formats.files import MalformedError, matching
 from ..formats.identify import LIBRARY_NAME, identify
 from ..target.distributions import Distribution, canonical_name, distribution_holding, installed
+from ..target.files import Files
 from ..target.python import Python
 from .backend import Backend
 from .case import Case, fact
-from .declared import installed_wheels, required
+from .declared import installed_wheels, required, with_requirements
 from .libraries import FORMATS, read_library
 from .packages import folders_of, project_packages
 from .registry import backends
@@ -65,11 +69,12 @@ def dependents(case: Case) -> dict[Distribution, Backend]:
     if case.environment:
         return dependents(case.environment)
     runtimes = {name: each for each in backends().values() for name in each.distributions}
-    found = {}
-    for wheel in installed_wheels(case).values():
-        if wheel.name in runtimes or not (libraries := libraries_of(wheel)):
+    wheels, found = installed_wheels(case), {}
+    beneath = with_requirements(case, (wheels[name] for name in runtimes if name in wheels))
+    for wheel in wheels.values():
+        if wheel in beneath or not (libraries := libraries_of(wheel)):
             continue
-        shown = (_runtime_behind(case, path) for path in libraries)
+        shown = (_runtime_behind(path) for path in libraries)
         # Its libraries may be gone, or may find the runtime only as they run.
         declared = (runtimes.get(canonical_name(each.name)) for each in required(case, wheel))
         if backend := next(filter(None, shown), None) or next(filter(None, declared), None):
@@ -150,20 +155,42 @@ def _project_of(wheel: Distribution) -> str | None:
     return path[1:] if path and path[2:3] == ":" else path  # /C:/project
 
 
-def _runtime_behind(case: Case, path: str) -> Backend | None:
+def _runtime_behind(path: str) -> Backend | None:
+    files = Files()  # The target's would keep each file mapped.
+    if (image := files.image(path)) and not _may_be_a_plugin(image):
+        return None
     try:
         form = FORMATS.get(identify(path).kind)
     except OSError:
         return None
-    library = read_library(form, case.target.files, path, path) if form else None
+    library = read_library(form, files, path, path) if form else None
     if not (library and library.binary):
         return None
-    needed = [os.path.basename(each) for each in library.binary.needed]
-    return next(
-        (
-            each
-            for each in backends().values()
-            if any(map(each.provides, needed)) or each.recognises(library)
-        ),
-        None,
+    shown = (each for each in backends().values() if each.recognises(library))
+    return _provider_for(library.binary.needed) or next(shown, None)
+
+
+def _may_be_a_plugin(image: ElfImage) -> bool:
+    """A glance at its names, since an environment has a thousand libraries that are none."""
+    if _provider_for(image.needed):
+        return True
+    marks = (
+        mark
+        for each in backends().values()
+        for mark in (*each.registration_marks, *map(str.encode, each.entry_points))
     )
+    try:
+        start = image.strings_start
+    except MalformedError:
+        return False
+    names = image.data[start : start + image.dynamic.get("DT_STRSZ", 0)]
+    return any(mark in names for mark in marks)
+
+
+def _provider_for(needed: Sequence[str]) -> Backend | None:
+    return next(filter(None, map(_provider_of, needed)), None)
+
+
+@lru_cache(maxsize=4096)
+def _provider_of(name: str) -> Backend | None:
+    return next((e for e in backends().values() if e.provides(os.path.basename(name))), None)

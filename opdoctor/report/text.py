@@ -286,7 +286,9 @@ class _Page:
     def _lesser(self, faults: Sequence[Finding]) -> Iterator[Line]:
         shown = set(faults)
         others = [each for each in self._report.findings if each not in shown]
-        named = [each for each in others if each.severity != "note" or not faults]
+        # Beside a package's tick, a note would read as a fault.
+        hides_notes = faults or self._report.inventory
+        named = [each for each in others if each.severity != "note" or not hides_notes]
         self._writer.has_cut |= bool(others)
         return (self._writer.headline(each, 1.3) for each in named[: self._room.lesser])
 

@@ -101,3 +101,16 @@ def test_the_users_site_hides_the_environment(env, work):
     (finding,) = env.report()["findings"]
     assert (finding["severity"], "user's site" in finding["message"]) == ("warning", True)
     assert env.plan() == ["uninstall -y onnxruntime"]
+
+
+def test_a_library_on_the_library_path_that_the_runtime_does_not_bind_on(env, sh, work):
+    env.install(
+        "torch",
+        "2.7.1",
+        code="import ctypes; ctypes.CDLL(__path__[0] + '/lib/libtorch_global_deps.so')",
+    )
+    sh(f"""lib old/libjit.so "$ALONE"; lib {env.site}/jit/libjit.so 'int jit(void) {{ return 1; }}'
+    lib {env.site}/torch/lib/libtorch_global_deps.so 'int jit(void); int f(void) {{ return jit(); }}' \\
+      -L{env.site}/jit -ljit -Wl,--enable-new-dtags,-rpath,{env.site}/jit""")
+    assert env.report()["verdict"] == "pass"
+    assert env.report(LD_LIBRARY_PATH=f"{work}/old")["verdict"] == "fail"

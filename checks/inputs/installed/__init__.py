@@ -23,6 +23,7 @@ def check_installed(case: Case) -> Iterator[Outcome]:
     from .copies import conda_and_pip, hidden_copies
     from .flavours import check_flavours
     from .lost_files import lost_files
+    from .outside import check_outside_libraries
     from .overlaps import overlaps
     from .suspects import involved, weighed
     from .unmet import check_unmet
@@ -35,6 +36,7 @@ def check_installed(case: Case) -> Iterator[Outcome]:
             yield from weighed(case, suspect)
     yield from check_flavours(case)
     yield from check_unmet(case)
+    yield from check_outside_libraries(case)
 
 
 def _advisers() -> list[Adviser]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import mmap
+import struct
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from elftools.common.exceptions import ELFError
@@ -23,7 +24,7 @@ Section = Any
 class Records:
     def __init__(self, data: mmap.mmap | bytes, order: str, bits: int) -> None:
         self._data, self._structs = data, _structs(order == "<", bits)
-        self._dynamic_entry_size = bits // 4
+        self._dynamic_entry = struct.Struct(order + ("qQ" if bits == 64 else "iI"))
         self.header = self._parse(self._structs.Elf_Ehdr, 0)
         machine = str(self.header.e_machine)
         self.header.cpu = _CPU_NAMES.get(machine, machine.removeprefix("EM_").lower())
@@ -39,11 +40,15 @@ class Records:
         return self._table(layout, header.e_shoff, header.e_shentsize, header.e_shnum)
 
     def dynamic_entries(self, start: int) -> Iterator[tuple[str, int]]:
-        for index in range(_MOST_DYNAMIC_ENTRIES):
-            entry = self._parse(self._structs.Elf_Dyn, start + index * self._dynamic_entry_size)
-            if entry.d_tag == "DT_NULL":
+        """An environment has thousands, so pyelftools only names each tag once."""
+        layout = self._dynamic_entry
+        for offset in range(start, start + _MOST_DYNAMIC_ENTRIES * layout.size, layout.size):
+            if offset + layout.size > len(self._data):
+                raise TruncatedError(offset + layout.size)
+            tag, value = layout.unpack_from(self._data, offset)
+            if not tag:
                 return
-            yield entry.d_tag, entry.d_val
+            yield _tag_name(tag), value
         raise MalformedError("the dynamic section has no end")
 
     def _table(self, layout: Any, start: int, step: int, count: int) -> list[Any]:
@@ -56,6 +61,11 @@ class Records:
             return layout.parse(self._data[offset:end])
         except (ELFError, ConstructError) as error:
             raise MalformedError(str(error)) from error
+
+
+@lru_cache(maxsize=256)
+def _tag_name(tag: int) -> str:
+    return str(_structs(True, 64).Elf_Dyn.parse(struct.pack("<qQ", tag, 0)).d_tag)
 
 
 @cache
