@@ -14,10 +14,11 @@ _KNOWN_DLLS = r"SYSTEM\CurrentControlSet\Control\Session Manager\KnownDLLs"
 def windows_facts() -> dict[str, Any]:
     if sys.platform != "win32":
         return {}
-    import ctypes
     import winreg
 
-    names = []
+    names, is_wine = [], False
+    with suppress(OSError), winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, r"Software\Wine"):
+        is_wine = True
     # The list ends with an error.
     with suppress(OSError), winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, _KNOWN_DLLS) as key:
         for index in itertools.count():
@@ -25,6 +26,6 @@ def windows_facts() -> dict[str, Any]:
     return {
         "root": os.environ.get("SYSTEMROOT", r"C:\Windows"),
         "version": ".".join(map(str, sys.getwindowsversion()[:3])),
-        "is_wine": hasattr(ctypes.WinDLL("ntdll"), "wine_get_version"),
+        "is_wine": is_wine,
         "known_dlls": sorted(name for name in names if name.endswith(".dll")),
     }

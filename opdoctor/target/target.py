@@ -73,10 +73,11 @@ class Target:
     @property
     def shell(self) -> Shell:
         """For the commands of a fix."""
-        described = self.description.system if self.description else None
-        if self.windows or described == "Windows":
+        described = self.description
+        if self.windows or (described and described.system == "Windows"):
             return POWERSHELL
-        return POSIX if self.exists or described else HERE
+        # A log that shows no system gets advice for Linux.
+        return POSIX if self.exists or (described and not described.release) else HERE
 
     @property
     def python_command(self) -> str:

@@ -29,7 +29,7 @@ MISSING_FUNCTION = re.compile(
 def fetched(name, command):
     """The folder into which a command, given that folder last, has put something once."""
     if not (folder := HOME / name).exists():
-        shutil.rmtree(draft := HOME / "draft", ignore_errors=True)
+        shutil.rmtree(draft := HOME / f"{name}.draft", ignore_errors=True)
         HOME.mkdir(exist_ok=True)
         subprocess.run([*command, draft], check=True, stdout=sys.stderr)
         draft.rename(folder)
@@ -37,8 +37,14 @@ def fetched(name, command):
 
 
 def wheel(requirement, platform):
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--only-binary=:all:"]
-    pip += [f"--platform={platform}", "--python-version=3.11", requirement, "--target"]
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-compile"]
+    pip += [
+        "--only-binary=:all:",
+        f"--platform={platform}",
+        "--python-version=3.11",
+        requirement,
+        "--target",
+    ]
     return fetched(f"{requirement}-{platform}", pip)
 
 
@@ -78,12 +84,14 @@ def works(setup, python, **variables):
     return done.returncode == 0 and own.isdisjoint(map(str.lower, lacking))
 
 
-def first_error(done, kept):
+def first_error(done, kept, or_warning=False):
     kept.write_bytes(done.stdout or done.stderr)
     if done.returncode not in (0, 1):
         return "no report"
     findings = json.loads(done.stdout)["findings"]
-    return next((each["id"] for each in findings if each["severity"] == "error"), None)
+    errors = [each["id"] for each in findings if each["severity"] == "error"]
+    warnings = [f"{each['id']} (warning)" for each in findings if each["severity"] == "warning"]
+    return next(iter(errors + warnings * or_warning), None)
 
 
 def measure(name, setup):
@@ -97,7 +105,7 @@ def measure(name, setup):
         return (
             works(setup, python, **variables),
             first_error(live, HOME / f"{name}.live.json"),
-            first_error(static, HOME / f"{name}.static.json"),
+            first_error(static, HOME / f"{name}.static.json", setup.get("needs_a_run", False)),
         )
 
 
@@ -112,7 +120,8 @@ def main():
     for name in names:
         cause = TABLES["setup"][name].get("cause")
         is_working, *errors = measure(name, TABLES["setup"][name])
-        is_right = is_working == (cause is None) and errors == [cause, cause]
+        rules = [each and each.removesuffix(" (warning)") for each in errors]
+        is_right = is_working == (cause is None) and rules == [cause, cause]
         cells = [name, "works" if is_working else "fails", *(each or "none" for each in errors)]
         print("|", " | ".join(cells), "|" + " WRONG" * (not is_right), flush=True)
         wrong += not is_right

@@ -86,6 +86,8 @@ def _version_of_dll(files: Files, path: str) -> str | None:
 
 @fact
 def _ask_driver(case: Case) -> dict[str, Any]:
+    if case.environment:  # Asked once, and also for a package that is only read.
+        return _ask_driver(case.environment)
     target = case.target
     library = _driver_library(case) if target.runs_code else None
     if library is None or target.python is None:
