@@ -262,8 +262,10 @@ def test_a_keyless_kernel_that_reads_data_fails_an_export(sh, work):
 
 
 @pytest.mark.slow
-def test_a_packages_python_ops_are_called(sh, work):
-    (work / "acme_ops.py").write_text("""import torch, torch._dynamo
+def test_a_packages_python_ops_are_called(work, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(work))
+    (work / "acme_ops").mkdir()
+    (work / "acme_ops/__init__.py").write_text("""import torch, torch._dynamo
 @torch.library.custom_op("acme::f", mutates_args=())
 def f(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor: return x + y
 f.register_autograd(lambda context, gradient: gradient)
