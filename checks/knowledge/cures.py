@@ -57,7 +57,10 @@ def cure(wheel: Wheel, setup: Setup = Setup()) -> Fix | None:  # noqa: B008
     misfit = Misfit(
         canonical(wheel.name), wheel.version, setup.framework, _works_with(wheel, setup)
     )
-    actions = (e._replace(mends=misfit) if isinstance(e, Install) else e for e in fix.actions)
+    actions = (
+        e._replace(mends=misfit) if isinstance(e, Install) and not e.again else e
+        for e in fix.actions
+    )
     return replace(fix, actions=tuple(actions))
 
 

@@ -23,6 +23,13 @@ class Environment:
         left = (each for each in reversed(copies) if not any(r.takes(each) for r in removals))
         self.wheels = {each.name: each for each in left}
         self.versions = {name: each.version for name, each in self.wheels.items()}
+        for backend in backends().values() if case else ():
+            # A build from source may have left no metadata.
+            is_unlisted = backend.distributions and not {e.name for e in copies}.intersection(
+                backend.distributions
+            )
+            if case and is_unlisted and (version := case.version_of(backend)):
+                self.versions[backend.package_name] = version
         self.versions |= dict(each.leaving for each in removals if each.leaving)
         known = (topic.releases(case) for topic in topics() if topic.releases and case)
         self.releases = next(known, Releases())

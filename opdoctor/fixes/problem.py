@@ -141,7 +141,7 @@ class Problem:
         if not wheel or name in self.env.runtimes or wheel.text("direct_url.json"):
             return False
         is_published = any(re.search("-(manylinux|musllinux|win|macosx)", e) for e in wheel.tags)
-        lowers = all(
+        lowers = bool(needs) and all(
             need.name not in self.frameworks and "<" in self.proposed.get(need.name, (0, ""))[1]
             for need in needs
         )

@@ -178,7 +178,7 @@ def test_the_framework_is_not_moved_from_under_another_package(installed):
     wheel("other", "1.0", "torch>=2.7")
     (finding,) = installed(wheel("acme", "1.0"), "2.7.1+cu126")
     assert finding["fix"]["commands"] == []
-    assert "would break other 1.0" in finding["fix"]["text"]
+    assert "other 1.0 needs torch>=2.7" in finding["fix"]["text"]
 
 
 def test_a_library_of_no_framework_opens_no_table(work):
@@ -215,3 +215,8 @@ def test_the_gpu_wheel_of_onnx_runtime_for_this_cudnn(work):
     finding = report_of("check", f"site/{path}", "--static", environ=environ)["findings"][0]
     assert "onnxruntime-gpu 1.19.2 is built for CUDA 12 and cuDNN 9" in finding["evidence"]
     assert finding["fix"]["commands"][0].endswith("install onnxruntime-gpu==1.18.1")
+
+
+def test_the_same_file_is_not_installed_again(installed):
+    (finding,) = installed(wheel("torchvision", "0.22.1"), "2.7.1+cu126")
+    assert finding["fix"]["commands"] == []

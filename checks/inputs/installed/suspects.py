@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 from opdoctor.diagnosis.case import Case, fact
@@ -26,8 +25,8 @@ class Suspect(NamedTuple):
     message: Text
     evidence: tuple[Text, ...]
     fix: Fix
-    severity: Severity | None
-    """While everything imports. None is not worth a word."""
+    severity: Severity
+    """While everything imports."""
     files: Collection[str] = ()
     """The names of those that a failure would mention."""
     explains_any_failure: bool = False
@@ -80,9 +79,8 @@ def is_mentioned(case: Case, names: Collection[str]) -> bool:
 def weighed(case: Case, suspect: Suspect) -> Iterator[Outcome]:
     wheel, severity = suspect.wheel, suspect.severity
     subject = family_of(wheel.name)[0]
-    error = Finding(
-        suspect.rule, "file", suspect.message, suspect.fix, subject, wheel.root, suspect.evidence
-    )
+    told = (suspect.message, suspect.fix, subject, wheel.root, suspect.evidence)
+    error = Finding(suspect.rule, "file", *told)
     failed = failures(case)
     # A release that does not fit has a cure of its own, which the plan weighs with this one.
     of_releases = Scope(rules=OF_RELEASES)
@@ -94,7 +92,7 @@ def weighed(case: Case, suspect: Suspect) -> Iterator[Outcome]:
     is_central = suspect.explains_any_failure or wheel in asked_about(case) or is_runtime(wheel)
     causes = [failed if is_central or is_mentioned(case, names) else failed._replace(names=names)]
     causes = causes if suspect.decides_release else [causes[0]._replace(but_not=[of_releases])]
-    alone = [replace(error, severity=severity)] if severity else []
+    alone = [Finding(suspect.rule, "file", *told, severity)]
     # Reading alone cannot tell a cause from a coincidence.
     yield from (
         [Contingent(causes, alone, [error, consequences])] if case.target.runs_code else alone

@@ -51,7 +51,9 @@ def _started_without_numpy(case: Case, package: Package, old: Sequence[Library])
         return None
     started = (run.result("imported") or {}).get("modules", ())
     complaints = re.findall(r".*(?:_ARRAY_API not found|compiled using NumPy 1\.x).*", printed)
-    if not (complaints and any(each.name in started for each in old)):
+    # PyTorch calls NumPy from a library that its module links.
+    is_its_own = any(each.name in started or not each.is_python_module for each in old)
+    if not (complaints and is_its_own):
         return None
     name = package.modules[0]
     return _finding(

@@ -11,7 +11,16 @@ from typing import Any
 
 from opdoctor.diagnosis.actions import Action, SetRpath
 from opdoctor.diagnosis.case import Case
-from opdoctor.diagnosis.findings import About, Finding, Fix, Outcome, Passed, Severity, Skip
+from opdoctor.diagnosis.findings import (
+    About,
+    Confidence,
+    Finding,
+    Fix,
+    Outcome,
+    Passed,
+    Severity,
+    Skip,
+)
 from opdoctor.diagnosis.inputs import Library
 from opdoctor.formats.loadable import Defect
 from opdoctor.loader.interface import Opened
@@ -149,6 +158,7 @@ def missing_library(
     rule: str = "dependency-not-found",
     message: Text | None = None,
     severity: Severity = "error",
+    confidence: Confidence = "confirmed",
 ) -> Finding:
     return Finding(
         rule,
@@ -159,6 +169,7 @@ def missing_library(
         library.path,
         (*chain_to(miss.requester, miss.name), *evidence, *places_searched(miss)),
         severity,
+        confidence,
         about=_about(miss),
     )
 
@@ -266,7 +277,12 @@ def _rpath_that_reaches(link: Link) -> list[SetRpath]:
 
 
 def _other_version(
-    case: Case, library: Library, miss: Miss, others: list[str], of_runtime: bool
+    case: Case,
+    library: Library,
+    miss: Miss,
+    others: list[str],
+    of_runtime: bool,
+    confidence: Confidence = "confirmed",
 ) -> Finding:
     found = partial(missing_library, library, miss)
     images = [case.target.files.image(path) for path in others]
@@ -282,7 +298,7 @@ def other_release(
     case: Case, library: Library, miss: Miss[Any], others: list[str], of_runtime: bool
 ) -> Finding:
     """`others` are files of the same library under another release's name."""
-    found = partial(missing_library, library, miss)
+    found = partial(missing_library, library, miss, confidence=confidence)
     is_wheels = (wheel := case.distribution_of(library)) and wheel.is_prebuilt
     fix = Fix(say("fix-other-version-wheel" if is_wheels else "fix-other-version", name=miss.name))
     evidence = say("other-versions", paths=some(others, 3))

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Callable
 
 from opdoctor.diagnosis.findings import Contingent, Doubt, Finding, Scope
 
 from .. import say
 
 
-def unless_it_crashed(finding: Finding) -> Contingent:
+def unless_it_crashed(finding: Callable[..., Finding]) -> Contingent:
     """A warning, since that code may never run. Beside a crash, it is the cause."""
-    crash = Scope([finding.path], ["crash-on-load"])
-    cause = replace(finding.with_evidence(say("it-crashed")), also_fails=("load",))
-    return Contingent(
-        [crash],
-        without=[replace(finding, severity="warning", confidence="likely")],
-        beside=[replace(cause, confidence="likely"), Doubt(crash, None, severity=None)],
-    )
+    alone = finding(severity="warning", confidence="likely")
+    cause = finding(confidence="likely", also_fails=("load",)).with_evidence(say("it-crashed"))
+    crash = Scope([alone.path], ["crash-on-load"])
+    return Contingent([crash], [alone], [cause, Doubt(crash, None, severity=None)])

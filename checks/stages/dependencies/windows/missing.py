@@ -9,7 +9,7 @@ from functools import partial
 
 from opdoctor.diagnosis.actions import AddDllFolders, SetVariable
 from opdoctor.diagnosis.case import Case
-from opdoctor.diagnosis.findings import Finding, Fix, Skip
+from opdoctor.diagnosis.findings import Confidence, Finding, Fix, Skip
 from opdoctor.formats.pe import PeImage
 from opdoctor.loader.objects import Miss
 from opdoctor.loader.windows_search import is_part_of_windows, module_name, search_order
@@ -62,20 +62,24 @@ def explain_miss(
     if is_system_library(name) and (install := fix_by_installing(case, name)):
         return found(install, *evidence)
     clash = toolkit_clash(case, library, toolkit_of_soname(name))
-    if copies := copies_of(case, library, name):
+    copies = copies_of(case, library, name)
+    is_steered = link.order == "python" and may_be_added(case, library, has_copy=bool(copies))
+    sure: Confidence = (
+        "possible" if is_steered else "confirmed" if windows.system_folder else "likely"
+    )
+    found = partial(found, confidence=sure)
+    if copies:
         evidence[:0] = [_where(link, copies[0].path), *(clash[:1] if clash else ())]
         finding = found(_reach(case, link, copies[0].path), *evidence)
     elif others := other_versions(case, library, name):
-        finding = other_release(case, library, miss, others, of_runtime)
+        finding = other_release(case, library, miss, others, of_runtime, sure)
     elif clash:
         finding = found(Fix(clash[1]), *evidence, rule="toolkit-version-mismatch", message=clash[0])
     else:
         finding = found(Fix(_how_to_get(link, name)), *evidence)
     if is_toolkit_library(name) and (runtime := case.runtime_of(library)) and runtime.cpu_only:
         finding = replace(finding, follows="cpu-gpu-build-mismatch")  # The GPU build brings it.
-    if link.order == "python" and may_be_added(case, library, has_copy=bool(copies)):
-        return replace(finding.with_evidence(say("package-steers")), confidence="possible")
-    return finding if windows.system_folder else replace(finding, confidence="likely")
+    return finding.with_evidence(say("package-steers")) if is_steered else finding
 
 
 def _reach(case: Case, link: DllLink, copy: str) -> Fix:

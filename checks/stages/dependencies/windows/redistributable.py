@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.findings import About, Finding, Fix, Outcome, Severity
@@ -62,7 +63,8 @@ def check_toolset(case: Case, link: DllLink) -> Iterator[Outcome]:
         return
     if user := next(filter(_has_new_mutex, link.repaired.closure), None):
         toolset = user.image.toolset
-        finding = Finding(
+        finding = partial(
+            Finding,
             "msvc-runtime-too-old",
             "dependencies",
             say("older-than-toolset", name=user.name, built=dotted(toolset), has=dotted(version)),

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from functools import partial
 
 from opdoctor.diagnosis.case import Case
-from opdoctor.diagnosis.findings import About, Finding, Fix, Outcome, Severity
+from opdoctor.diagnosis.findings import About, Finding, Fix, Outcome
 from opdoctor.formats.files import matching
 from opdoctor.formats.pe import Export, PeImage
 from opdoctor.loader.objects import Loaded
@@ -66,7 +67,8 @@ def check_system32(case: Case, link: DllLink) -> Iterator[Outcome]:
         if newer := next((each for each in copies if each[0][:2] > old[:2]), None):
             evidence, fix = shadowing(case, link, chosen, newer[1])
             yield unless_it_crashed(
-                Finding(
+                partial(
+                    Finding,
                     "shadowed-library",
                     "dependencies",
                     say("system32-wins", name=name, old=dotted(old[:2]), new=dotted(newer[0][:2])),
@@ -88,7 +90,7 @@ def check_openmp(case: Case, link: DllLink) -> Iterator[Outcome]:
         first, second = held[0], held[-1]
         user = (second.parent or second).name
         fix = say("fix-one-openmp", name=user, kept=first.name)
-        yield unless_it_crashed(_two_openmps(link, first.path, second.path, fix, "error"))
+        yield unless_it_crashed(_two_openmps(link, first.path, second.path, fix, "two-openmps"))
     elif (
         held
         and (prefix := conda_prefix(case))
@@ -97,7 +99,9 @@ def check_openmp(case: Case, link: DllLink) -> Iterator[Outcome]:
         condas = matching(prefix, "Library/bin/libiomp5md.dll")
         if condas and matching(prefix, "Library/bin/mkl_intel_thread*.dll"):
             fix = say("fix-conda-openmp", path=held[0].path)
-            yield _two_openmps(link, held[0].path, condas[0], fix, "note")
+            yield _two_openmps(link, held[0].path, condas[0], fix, "two-openmps-maybe")(
+                severity="note"
+            )
 
 
 def _is_openmp(loaded: Loaded[PeImage]) -> bool:
@@ -106,16 +110,16 @@ def _is_openmp(loaded: Loaded[PeImage]) -> bool:
     return is_own and "stubs" not in loaded.name.lower()
 
 
-def _two_openmps(link: DllLink, first: str, second: str, fix: Text, severity: Severity) -> Finding:
+def _two_openmps(link: DllLink, first: str, second: str, fix: Text, key: str) -> partial[Finding]:
     name = os.path.basename(second)
-    return Finding(
+    return partial(
+        Finding,
         "duplicate-openmp-runtime",
         "dependencies",
-        say("two-openmps" if severity == "error" else "two-openmps-maybe", name=link.library.name),
+        say(key, name=link.library.name),
         Fix(fix),
         name,
         link.library.path,
         (say("openmp-copies", first=first, second=second), say("openmp-aborts")),
-        severity,
         about=About(library=name),
     )
