@@ -6,13 +6,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from packaging.specifiers import SpecifierSet
-
 from ..diagnosis.actions import Install
 from ..text import Text
 from .conflicts import say
 from .environment import Environment
-from .solver import Candidate, Choices, Need, solve
+from .solver import Candidate, Choices, Need, solve, tightest
 
 
 class Party(NamedTuple):
@@ -165,9 +163,9 @@ class Problem:
         own = install if install in self.wishes else None
         if chosen.version and not (own and (own.options or "+" in versions)):
             return self.env.releases.install(chosen.name, chosen.version, moved)
-        wanted = f"=={chosen.version}" if chosen.version else SpecifierSet(",".join(chosen.ranges))
+        wanted = f"=={chosen.version}" if chosen.version else tightest(chosen.ranges)
         return (own or Install("", ""))._replace(
-            name=chosen.name, versions=str(wanted), together=(), otherwise=None
+            name=chosen.name, versions=wanted, together=(), otherwise=None
         )
 
     def _parties(self) -> Iterator[Party]:

@@ -68,6 +68,17 @@ def admits_a_release(versions: str) -> bool:
     return any(whole.contains(each, prereleases=True) for each in ("0", *bounds, *above))
 
 
+def tightest(ranges: Sequence[str]) -> str:
+    """As one range, without the bounds that others imply."""
+    parts = list(SpecifierSet(",".join(ranges)))
+    floors = [each for each in parts if each.operator in (">", ">=")]
+    ceilings = [each for each in parts if each.operator in ("<", "<=")]
+    floors.sort(key=lambda each: (Version(each.version), each.operator == ">"), reverse=True)
+    ceilings.sort(key=lambda each: (Version(each.version), each.operator == "<="))
+    implied = {*floors[1:], *ceilings[1:]}
+    return ",".join(sorted(str(each) for each in parts if each not in implied))
+
+
 def _search(choices: Choices, needs: Sequence[Need]) -> dict[str, Candidate] | None:
     resolver = Resolver(_Provider(choices), BaseReporter[Need, Candidate, str]())
     try:

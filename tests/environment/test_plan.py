@@ -69,6 +69,19 @@ def test_no_consistent_set(rival, env, torch):
     assert "torchvision" not in plan["text"]
 
 
+def test_a_dependent_may_name_its_releases_under_an_extra(env, torch):
+    torch("2.7.1", "acme 1.0 ==2.5.1")
+    env.install("acme-part", "1.0", "torch", "torch<2.6; extra == 'torch'", native=1)
+    assert env.plan("--static") == ["install torch==2.5.1"]
+
+
+def test_only_the_tightest_bounds_are_written(env):
+    env.install("base", "3.0")
+    env.install("other", "1.0", "base>=1.2", "base!=1.7")
+    env.install("onnxruntime", "1.20.1", "base>1,<2", native=1, code="from base import old")
+    assert env.plan() == ["install 'base!=1.7,<2,>=1.2'"]
+
+
 def test_another_name_of_the_framework_is_kept(env):
     env.install("tensorflow-cpu", "2.15.1", module="tensorflow", native=1)
     (env.site / "tensorflow/libtensorflow_framework.so.2").write_bytes(env.library)

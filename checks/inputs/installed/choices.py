@@ -41,9 +41,9 @@ class RecordedReleases(Releases):
         paired = pairing(wheel.name, wheel.version) if wheel.is_prebuilt else None
         if paired and paired.framework == family.same_as:
             return [Need(framework, among=paired.versions)]
-        pins = (each for each in declared(self.case, wheel) if not each.is_optional)
-        if any(each.name in family_of(framework) and has_ceiling(each.versions) for each in pins):
-            return ()
+        pins = (each for each in declared(self.case, wheel) if each.name in family_of(framework))
+        if pin := next((each for each in pins if has_ceiling(each.versions)), None):
+            return [Need(framework, pin.versions)] if pin.is_optional else ()
         backend = dependents(self.case).get(wheel)
         if backend and backend.has_recorded_exports and framework in backend.distributions:
             # A C++ interface holds within one series.

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from opdoctor.diagnosis.case import Case, fact
-from opdoctor.diagnosis.findings import Confidence, Finding, Fix, Severity
+from opdoctor.diagnosis.findings import Confidence, Doubt, Finding, Fix, Outcome, Scope, Severity
 from opdoctor.diagnosis.inputs import Library
 from opdoctor.diagnosis.packages import Package, package_at
 from opdoctor.formats.files import matching
@@ -22,7 +22,7 @@ from .importing import import_of, libraries_of, packages_of
 _IMPORTS_ARRAY, _OF_NUMPY_2 = b"module compiled against ABI version", b"numpy._core"
 
 
-def check_numpy(case: Case) -> Iterator[Finding]:
+def check_numpy(case: Case) -> Iterator[Outcome]:
     """Only what an import shows makes it an error, since a module may call NumPy late or never."""
     old = [each for each in case.libraries if _is_for_numpy_1(case, each)]
     for package in packages_of(case):
@@ -34,6 +34,10 @@ def check_numpy(case: Case) -> Iterator[Finding]:
             name = package.modules[0]
             failure = say("import-fails", name=name, reason=run.failure)
             yield _finding(case, name, package.path, own, failure)
+            if any(
+                e.location == package.folder for e in filter(None, map(case.runtime, case.backends))
+            ):
+                yield Doubt(Scope(rules=["runtime-broken"]), None, None)
         elif run and (finding := _started_without_numpy(case, package, own)):
             yield finding
         elif own:
@@ -99,6 +103,9 @@ def _finding(case: Case, name: str, path: str, old: Sequence[Library], *seen: Te
 
         wheel = distribution_holding(old[0].location)
         fix = for_numpy_1(wheel.name if wheel and wheel.is_prebuilt else None)
-        evidence = (say("numpy-1-headers", names=some(each.name for each in old)), *seen)
+        evidence = (
+            say("numpy-1-headers", names=some(dict.fromkeys(each.name for each in old))),
+            *seen,
+        )
     weight: tuple[Severity, Confidence] = ("error", "confirmed") if seen else ("warning", "likely")
     return Finding("framework-version-skew", "load", message, fix, "numpy", path, evidence, *weight)

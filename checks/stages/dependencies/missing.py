@@ -295,7 +295,12 @@ def _other_version(
 
 
 def other_release(
-    case: Case, library: Library, miss: Miss[Any], others: list[str], of_runtime: bool
+    case: Case,
+    library: Library,
+    miss: Miss[Any],
+    others: list[str],
+    of_runtime: bool,
+    confidence: Confidence = "confirmed",
 ) -> Finding:
     """`others` are files of the same library under another release's name."""
     found = partial(missing_library, library, miss, confidence=confidence)
