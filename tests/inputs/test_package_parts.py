@@ -107,7 +107,7 @@ def test_an_adapter_for_something_absent_is_a_note(installed, mode):
 
 
 def test_reading_alone_does_not_excuse_any_other_library(installed):
-    with_part(installed, "libmain.so", "libvendor.so")
+    with_part(installed, "libglue.so", "libGL.so.99")
     assert report_of("check", "site/acme", "--static")["verdict"] == "incomplete"
 
 

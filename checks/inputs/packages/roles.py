@@ -208,8 +208,9 @@ def _was_removed(case: Case, link: Link | DllLink) -> bool:
 
 
 def _words_for(soname: str) -> list[str]:
-    named, product = re.match(r"(?:lib)?([a-z]{3,})", soname.lower()), product_of(soname)
-    return [*([named[1]] if named else []), *([product.name.lower()] if product else [])]
+    product = product_of(soname)
+    words = re.findall(r"^[a-z]{3,}", soname.lower().removeprefix("lib"))
+    return [*words, product.name.lower()] if product else words
 
 
 def _any_of(names: list[str]) -> str:
