@@ -172,7 +172,6 @@ def test_without_linux_no_working_library_gets_an_error(sh, work, tmp_path, syst
     ):
         report = json.loads(output)
         assert (status, offences, ids(report, "error")) == (0, [], []), each
-        assert report["target"]["platform"].startswith("Windows ")
 
 
 @WITHOUT_LINUX

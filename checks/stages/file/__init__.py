@@ -14,7 +14,8 @@ def _checks() -> list[Check]:
 
 
 def _prepare(case: Case) -> Case:
-    if not (case.target.exists and case.libraries and all(each.pe for each in case.libraries)):
+    formats = {each.pe is None for each in case.libraries}
+    if not (case.target.exists and formats == {case.target.windows is not None}):
         return case
     from .alone import judged_alone
 

@@ -1,4 +1,4 @@
-"""DLLs that are given on another system, with no word of the machine that they are for."""
+"""Libraries that are given on another system, with no word of the machine that they are for."""
 
 from __future__ import annotations
 
@@ -13,14 +13,16 @@ from . import say
 
 
 def judged_alone(case: Case) -> Case:
-    """Nobody expects a DLL to load on Linux, unless it is installed or in use there."""
+    """Nobody expects a DLL to load on Linux, or a .so on Windows, unless it is in use there."""
     target, inputs = case.target, case.inputs
     is_named = target.named_python or target.named_host or target.files.sysroot
-    if target.windows or is_named or inputs.scripts or inputs.texts or case.options.imports:
+    is_used = (inputs.scripts or inputs.texts) and not target.windows
+    if is_named or is_used or case.options.imports:
         return case
     if any(_is_meant_for_here(case, library) for library in case.libraries):
         return case
-    skipped = [*inputs.passed_over, Skip("other-platform", "load", say("judged-alone"))]
+    reason = say("judged-alone-on-windows" if target.windows else "judged-alone")
+    skipped = [*inputs.passed_over, Skip("other-platform", "load", reason)]
     nowhere = Target(target.files, {}, runs_code=False, exists=False)
     return Case(replace(inputs, passed_over=skipped), nowhere, case.options, case.cleanup)
 
@@ -30,6 +32,9 @@ def _is_meant_for_here(case: Case, library: Library) -> bool:
     sites = (each for each in (python.search_path if python else ()) if each.endswith("-packages"))
     if real(library.location).startswith(tuple(map(real, sites))):
         return True
+    is_named_as_dll = library.name.lower().endswith((".dll", ".pyd"))
+    if case.target.windows:
+        return is_named_as_dll
     # Only in a wheel, as in TensorFlow's, is a DLL that is called `.so` no mistake.
     package = case.given_package_of(library)
-    return not (library.name.lower().endswith((".dll", ".pyd")) or (package and package.is_wheel))
+    return not (is_named_as_dll or (package and package.is_wheel))
