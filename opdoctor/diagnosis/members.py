@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
 
 from ..formats.elf import ElfImage
 from ..formats.files import MalformedError, matching
@@ -147,12 +145,8 @@ def _folders_of(wheel: Distribution) -> list[str]:
 
 def _project_of(wheel: Distribution) -> str | None:
     """The source folder of an editable install."""
-    try:
-        origin = json.loads(wheel.text("direct_url.json"))
-        path = unquote(urlsplit(origin["url"]).path) if origin["dir_info"]["editable"] else None
-    except (ValueError, LookupError, TypeError):
-        return None
-    return path[1:] if path and path[2:3] == ":" else path  # /C:/project
+    folder = wheel.origin.get("dir_info")
+    return wheel.local_origin if isinstance(folder, dict) and folder.get("editable") else None
 
 
 def _runtime_behind(path: str) -> Backend | None:

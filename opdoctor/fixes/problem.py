@@ -136,7 +136,7 @@ class Problem:
     def _has_earlier_releases(self, name: str) -> bool:
         """A compiled package from an index, whose only objection is a lowest version."""
         wheel, needs = self.env.wheels.get(name), self._needs_of(name)
-        if not wheel or name in self.env.runtimes or wheel.text("direct_url.json"):
+        if not wheel or name in self.env.runtimes or wheel.origin:
             return False
         is_published = any(re.search("-(manylinux|musllinux|win|macosx)", e) for e in wheel.tags)
         lowers = bool(needs) and all(

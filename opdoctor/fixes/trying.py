@@ -59,7 +59,10 @@ def _why_not(case: Case, plan: Plan) -> Text | None:
         return say("nothing-to-try")
     if any(is_for_conda(case, each) for each in installs):
         return say("conda-not-tried")
-    if any(each.source or "--no-build-isolation" in each.options for each in installs):
+    if any(
+        (each.source and not each.again) or "--no-build-isolation" in each.options
+        for each in installs
+    ):
         return say("build-not-tried")
     return None
 

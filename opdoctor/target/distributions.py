@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..formats.files import matching
 from ..formats.identify import LIBRARY_NAME
@@ -68,10 +69,26 @@ class Distribution:
     def installer(self) -> str:
         return self.text("INSTALLER").strip()
 
+    @cached_property
+    def origin(self) -> dict[str, Any]:
+        """What pip recorded of the file, folder or repository. Empty for one from an index."""
+        try:
+            return dict(json.loads(self.text("direct_url.json")))
+        except (ValueError, TypeError, RecursionError):
+            return {}
+
+    @property
+    def local_origin(self) -> str | None:
+        from urllib.parse import unquote
+
+        address = str(self.origin.get("url"))
+        path = unquote(address.removeprefix("file://"))
+        return re.sub(r"^/(?=\w:)", "", path) if address.startswith("file://") else None
+
     @property
     def is_prebuilt(self) -> bool:
         """Not built from a source folder on this machine, as far as pip recorded it."""
-        return not re.search('"(dir|vcs)_info"', self.text("direct_url.json"))
+        return "dir_info" not in self.origin and "vcs_info" not in self.origin
 
     @cached_property
     def recorded(self) -> dict[str, int | None]:

@@ -1,5 +1,7 @@
 """The faults that lie between installed packages."""
 
+import json
+
 import pytest
 from support import ids
 
@@ -19,6 +21,16 @@ def test_a_plain_build_over_the_gpu_one(env):
         "uninstall -y onnxruntime onnxruntime-gpu",
         f"{AGAIN} onnxruntime-gpu==1.22.0",
     ]
+
+
+def test_a_wheel_from_a_file_is_uninstalled_only_if_that_file_is_there(env, work):
+    env.install("onnxruntime-gpu", "1.22.0", **GPU)
+    origin = {"url": (work / "for jetson.whl").as_uri(), "archive_info": {}}
+    (env.site / "onnxruntime_gpu-1.22.0.dist-info/direct_url.json").write_text(json.dumps(origin))
+    env.install("onnxruntime", "1.20.1", native=1)
+    assert env.plan() == []
+    (work / "for jetson.whl").touch()
+    assert env.plan()[1] == f"{AGAIN} '{work}/for jetson.whl'"
 
 
 def test_the_gpu_build_over_the_plain_one_works(env):

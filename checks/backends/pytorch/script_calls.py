@@ -4,10 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 
 from opdoctor.diagnosis.case import Case
-from opdoctor.diagnosis.findings import SEVERITIES, Contingent, Finding, Outcome, Scope, Severity
+from opdoctor.diagnosis.findings import (
+    SEVERITIES,
+    Confidence,
+    Contingent,
+    Finding,
+    Outcome,
+    Scope,
+    Severity,
+)
 from opdoctor.formats.python_values import Foreign, text_of
 from opdoctor.text import Text, some
 
@@ -112,8 +119,8 @@ def _cannot_be_traced(use: Use, op: Op, tracer: Foreign | None) -> Finding | Non
         return use.finding(_RULE, op.name, message, fix, *place, severity="note")
     user = tracer.name.removesuffix("()") if tracer else say("meta-tensor")
     message = say("no-fake", op=op.name, user=user)
-    finding = use.finding(_RULE, op.name, message, fix, *place, _keys(op))
-    return replace(finding, confidence="likely") if op.has_gradient else finding
+    sure: Confidence = "likely" if op.has_gradient else "confirmed"
+    return use.finding(_RULE, op.name, message, fix, *place, _keys(op), confidence=sure)
 
 
 def _reads_fake_data(tables: Tables, use: Use, op: Op) -> Iterator[Contingent]:
@@ -128,10 +135,10 @@ def _reads_fake_data(tables: Tables, use: Use, op: Op) -> Iterator[Contingent]:
         is_only_op = [each.library for each in tables.ops].count(op.library) == 1
         severity: Severity = "warning" if is_only_op else "note"
         why = say("imports-data-ptr", name=op.library.name)
-        hint = use.finding(
-            _RULE, op.name, say("may-read-data", op=op.name), fix, why, severity=severity
+        message = say("may-read-data", op=op.name)
+        hints.append(
+            use.finding(_RULE, op.name, message, fix, why, severity=severity, confidence="possible")
         )
-        hints.append(replace(hint, confidence="possible"))
     seen = Scope(
         [op.library.path if op.library else None], [_RULE], names=[op.name], at_least="note"
     )
@@ -163,7 +170,7 @@ def _no_gradient(use: Use, op: Op) -> Finding | None:
     if op.has_gradient or not op.in_dispatcher or not (backward := backward_through(use)):
         return None
     raises = "Autograd" in op.placeholders
-    finding = use.finding(
+    return use.finding(
         _RULE,
         op.name,
         say("no-gradient", op=op.name),
@@ -171,8 +178,8 @@ def _no_gradient(use: Use, op: Op) -> Finding | None:
         where(backward),
         say("backward-raises" if raises else "backward-is-silent"),
         severity="error" if raises and backward.doubts <= {"later"} else "warning",
+        confidence="confirmed" if raises else "likely",
     )
-    return replace(finding, confidence="confirmed" if raises else "likely")
 
 
 def _imports_its_module(use: Use, op: Op) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 from opdoctor.diagnosis.case import Case
@@ -78,8 +77,8 @@ def _flawed(
         return None
     flaw = max(fatal or slips, key=lambda each: (each.stops_others, each.is_slip))
     evidence = [kernels_line(tables, op), say("no-call-works" if fatal else "others-work")]
-    finding = never_works(case, op, library, required, flaw.message, flaw.fix, *evidence)
-    return finding if fatal else replace(finding, severity="note")
+    told = (flaw.message, flaw.fix, *evidence)
+    return never_works(case, op, library, required, *told, others_work=not fatal)
 
 
 def _flaw(tables: Tables, kernel: Kernel, definition: Definition) -> _Flaw | None:
@@ -130,15 +129,15 @@ def _unserved(
 def _without_kernel(
     case: Case, op: str, library: Library | None, required: RequiredOp | None
 ) -> Finding:
-    finding = no_kernel(op, library, required, say("fix-no-kernel", op=op))
+    fix = say("fix-no-kernel", op=op)
     if library is None or case.package_of(library):
-        return finding
+        return no_kernel(op, library, required, fix)
     if neighbour := next(_neighbours_with_kernels(case, library, op), None):
-        return replace(finding, fix=Fix(say("fix-load-kernels", name=neighbour.name)))
+        return no_kernel(op, library, required, say("fix-load-kernels", name=neighbour.name))
     # XLA's kernels are in no table until it compiles, and a graph pass may rewrite the op.
     rewriters = (b"_ZN10tensorflow14XlaOp", b"_ZN10tensorflow8grappler")
     is_rewritten = library.imports_any(*rewriters, b"_ZN10tensorflow24OptimizationPassRegistry")
-    return finding if is_rewritten else replace(finding, severity="error")
+    return no_kernel(op, library, required, fix, stands_alone=not is_rewritten)
 
 
 def _neighbours_with_kernels(case: Case, library: Library, op: str) -> Iterator[Library]:

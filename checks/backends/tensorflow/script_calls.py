@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 from opdoctor.diagnosis.case import Case
@@ -157,7 +156,7 @@ def _no_gradient(tables: Tables, use: Use) -> Finding | None:
     if not (asking := next((call for call in calls if _differentiates(call, use)), None)):
         return None
     message, fix = say("no-gradient", op=op), say("fix-gradient", op=op)
-    return replace(use.finding(_MODE, op, message, fix, where(asking)), confidence="likely")
+    return use.finding(_MODE, op, message, fix, where(asking), confidence="likely")
 
 
 def _differentiates(call: Event, use: Use) -> bool:

@@ -31,9 +31,7 @@ def lost_files(case: Case, wheel: Distribution) -> Suspect | None:
     message = say(
         "files-gone" if gone[1:] else "file-gone", wheel=wheel.label, count=len(gone), first=gone[0]
     )
-    fix = Fix(say("fix-reinstall", name=wheel.name))
-    if wheel.is_prebuilt or wheel.installer == "conda":
-        fix = Fix(fix.text, actions=(reinstall(wheel),))
+    fix = Fix(say("fix-reinstall", name=wheel.name), actions=reinstall(wheel))
     evidence = (say("listed-but-gone", paths=some(gone, 3)),)
     names = [os.path.basename(path) for path in gone if path in libraries]
     return Suspect("installed-files-missing", wheel, message, evidence, fix, severity, names)

@@ -33,7 +33,7 @@ def overlaps(case: Case, wheel: Distribution) -> Suspect | None:
     if not rivals:
         return None
     message = say("overwritten", wheel=wheel.label, others=some(each.label for each in rivals))
-    fix = Fix(say("fix-put-back", name=wheel.name), actions=(reinstall(wheel),))
+    fix = Fix(say("fix-put-back", name=wheel.name), actions=reinstall(wheel))
     evidence = (say("not-its-own", paths=some(changed, 2), wheel=wheel.label),)
     # The loader's error names the library that needs it, and not this one.
     return Suspect(_RULE, wheel, message, evidence, fix, "warning", explains_any_failure=True)
@@ -59,7 +59,9 @@ def _of_one_package(builds: list[Distribution]) -> Suspect:
         message = say("share-files", wheel=kept.label, others=labels)
         evidence = say("one-folder", folder=os.path.join(kept.root, *kept.modules[:1]))
     removals = (Uninstall(each.name, each.info, (kept.name, kept.version)) for each in builds)
-    fix = Fix(say("fix-keep-one", wheel=kept.label), actions=(*removals, reinstall(kept)))
+    fix = Fix(say("fix-keep-one-by-hand", wheel=kept.label))
+    if again := reinstall(kept):
+        fix = Fix(say("fix-keep-one", wheel=kept.label), actions=(*removals, *again))
     return Suspect(_RULE, kept, message, (evidence,), fix, severity)
 
 

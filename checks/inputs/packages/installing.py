@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 
 from opdoctor.diagnosis.actions import Install
@@ -65,11 +64,11 @@ def matching_device(case: Case, wheel: Distribution, backend: Backend) -> Fix | 
 def built_anew(wheel: Distribution) -> Fix | None:
     """For one that pip compiled, from a source archive or a repository."""
     try:
-        origin = json.loads(wheel.text("direct_url.json"))
+        origin = wheel.origin
         address = "{vcs}+{url}@{commit_id}".format(**origin["vcs_info"], url=origin["url"])
         address += f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else ""
         install = Install(wheel.name, "", options=_ANEW, source=address)
-    except (ValueError, LookupError, TypeError):
+    except (LookupError, TypeError):
         if not _was_built_here(wheel):
             return None
         options = (*_ANEW, "--no-binary", wheel.name)
@@ -80,8 +79,8 @@ def built_anew(wheel: Distribution) -> Fix | None:
 def _was_built_here(wheel: Distribution) -> bool:
     """PyPI takes no wheel for plain `linux`, and other indexes mark theirs with a local version."""
     is_plain = bool(wheel.tags) and all(re.search(r"-linux_\w+$", tag) for tag in wheel.tags)
-    is_pips = wheel.text("INSTALLER").strip() in ("pip", "uv")
-    is_from_index = is_pips and not wheel.text("direct_url.json")
+    is_pips = wheel.installer in ("pip", "uv")
+    is_from_index = is_pips and not wheel.origin
     is_published = (known := package(wheel.name)) and not known.built_per_framework
     return is_plain and is_from_index and "+" not in wheel.version and not is_published
 

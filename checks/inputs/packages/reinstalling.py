@@ -19,15 +19,32 @@ from .wheels import admits
 _FOR_ANOTHER_MACHINE = ("wrong-architecture", "wrong-platform", "python-version-mismatch")
 
 
-def reinstall(wheel: Distribution) -> Install:
-    """The same build. A tag such as `+cpu` is found only on the index that it came from."""
-    from ...knowledge.cures import index_options
+def reinstall(wheel: Distribution) -> tuple[Install, ...]:
+    """The same build, from where it came. Empty if that place is not known, or is gone."""
     from ...knowledge.releases.packages import package
 
+    again, origin = Install(wheel.name, f"=={wheel.version}", again=True), wheel.origin
+    if wheel.installer == "conda":
+        return (again,)
+    if "url" in origin:
+        address, file = str(origin["url"]), wheel.local_origin
+        is_there = "archive_info" in origin and (file is None or os.path.isfile(file))
+        return (again._replace(source=file or address),) * is_there
+    if "+" not in wheel.version:
+        return (again,)
     known = package(wheel.name)
-    family = (known.framework or known.same_as) if known and "+" in wheel.version else ""
-    options = index_options(wheel.name, family, wheel.version)
-    return Install(wheel.name, f"=={wheel.version}", again=True, options=options)
+    family = (known.framework or known.same_as) if known else ""
+    options = _own_index(family, wheel)
+    return (again._replace(options=options),) * bool(options)
+
+
+def _own_index(family: str, wheel: Distribution) -> tuple[str, ...]:
+    """A version with a tag, such as `+cpu`, is not on PyPI."""
+    from ...knowledge.published import INDEXES
+
+    index, tag = INDEXES.tables.get(family), wheel.version.partition("+")[2]
+    is_there = index and wheel.name in index["packages"] and re.fullmatch(index["tags"], tag)
+    return ("--index-url", index["address"].format(tag=tag)) if index and is_there else ()
 
 
 def advise_reinstalling(case: Case, finding: Finding) -> Advice | None:
@@ -44,14 +61,17 @@ def advise_reinstalling(case: Case, finding: Finding) -> Advice | None:
         # Otherwise its makers packed that file, and would again.
         if not _is_foreign(case, wheel):
             return None
-        fix = _other_release(case, wheel) or _reinstall(wheel, "fix-right-wheel")
+        anew = Install(wheel.name, f"=={wheel.version}", again=True)
+        fix = _other_release(case, wheel) or Fix(
+            say("fix-right-wheel", wheel=wheel.name), actions=(anew,)
+        )
         return Advice(fix, [tags])
     shipped = [path for path in _libraries(wheel) if os.path.basename(path) == finding.subject]
     if shipped and finding.id == "corrupt-or-placeholder-file":
-        return Advice(_reinstall(wheel, "fix-reinstall"))
+        return Advice(_reinstall(wheel))
     if shipped and not any(map(os.path.lexists, shipped)):
         removed = say("was-removed", wheel=wheel.label, paths=some(shipped))
-        return Advice(_reinstall(wheel, "fix-reinstall"), [removed])
+        return Advice(_reinstall(wheel), [removed])
     return None
 
 
@@ -87,5 +107,5 @@ def _libraries(wheel: Distribution) -> list[str]:
     return [os.path.join(wheel.root, name) for name in names if LIBRARY_NAME.search(name)]
 
 
-def _reinstall(wheel: Distribution, key: str) -> Fix:
-    return Fix(say(key, wheel=wheel.name), actions=(reinstall(wheel),))
+def _reinstall(wheel: Distribution) -> Fix:
+    return Fix(say("fix-reinstall", wheel=wheel.name), actions=reinstall(wheel))

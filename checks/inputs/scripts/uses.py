@@ -5,12 +5,21 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from opdoctor.diagnosis.backend import Backend
 from opdoctor.diagnosis.case import Case
-from opdoctor.diagnosis.findings import SEVERITIES, Finding, Fix, Outcome, Severity, Skip
+from opdoctor.diagnosis.findings import (
+    SEVERITIES,
+    Confidence,
+    Doubt,
+    Finding,
+    Fix,
+    Outcome,
+    Scope,
+    Severity,
+    Skip,
+)
 from opdoctor.formats.python_values import Event, Foreign
 from opdoctor.text import Text
 
@@ -67,6 +76,7 @@ class Use(NamedTuple):
         *evidence: Text,
         severity: Severity = "error",
         if_unsure: Severity = "note",
+        confidence: Confidence = "confirmed",
     ) -> Finding:
         """`if_unsure`: its severity where the script may not come to the call."""
         doubts = self.call.doubts - {"later"}
@@ -74,7 +84,8 @@ class Use(NamedTuple):
             severity = "note" if doubts & {"caught", "silenced"} else if_unsure
             evidence += (say("may-not-be-fatal"),)
         evidence = (where(self.call), *evidence)
-        return Finding(rule, "run", message, Fix(fix), op, self.script.path, evidence, severity)
+        path = self.script.path
+        return Finding(rule, "run", message, Fix(fix), op, path, evidence, severity, confidence)
 
 
 def uses_of(case: Case, backend: Backend) -> Iterator[Use]:
@@ -118,13 +129,12 @@ def sources(values: Iterable[Any], cut: str) -> list[Event]:
 
 def unless_unseen(finding: Finding, unseen: Event | None) -> Iterator[Outcome]:
     """Code that cannot be read here may register what is missing."""
-    if unseen is None:
-        yield finding
-        return
-    doubted = finding.with_evidence(say("may-provide-it", code=where(unseen)))
-    yield replace(doubted, severity="note", confidence="possible")
-    if finding.severity == "error":
-        yield Skip("script-not-followed", "run", say("kernels-undecided", place=place(unseen)))
+    yield finding
+    if unseen:
+        scope = Scope([finding.path], [finding.id], names=[finding.subject], at_least="note")
+        yield Doubt(scope, say("may-provide-it", code=where(unseen)), "note")
+        if finding.severity == "error":
+            yield Skip("script-not-followed", "run", say("kernels-undecided", place=place(unseen)))
 
 
 def surest(outcomes: Iterable[Outcome]) -> Iterator[Outcome]:

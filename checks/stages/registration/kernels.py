@@ -16,10 +16,17 @@ from . import say
 _Weight = tuple[Severity, Confidence]
 
 
-def no_kernel(op: str, library: Library | None, required: RequiredOp | None, fix: Text) -> Finding:
+def no_kernel(
+    op: str,
+    library: Library | None,
+    required: RequiredOp | None,
+    fix: Text,
+    stands_alone: bool = False,
+) -> Finding:
     """Unless it is asked for, its kernels may be in a library or module that was not given."""
     evidence = required.origin if required else say("kernels-may-be-elsewhere")
-    weight: _Weight = ("error", "confirmed") if required else ("warning", "likely")
+    unasked: _Weight = ("error" if stands_alone else "warning", "likely")
+    weight: _Weight = ("error", "confirmed") if required else unasked
     return _finding(op, library, required, say("no-kernel", op=op), fix, [evidence], weight)
 
 
@@ -31,11 +38,12 @@ def never_works(
     message: Text,
     fix: Text,
     *evidence: Text,
+    others_work: bool = False,
 ) -> Finding:
-    """No call can succeed. A package still works for those who never make one."""
+    """No call reaches this kernel. A package still works for those who never make one."""
     is_needed = required or (library and not case.package_of(library))
     lines = [*evidence, *([required.origin] if required else [])]
-    severity: Severity = "error" if is_needed else "warning"
+    severity: Severity = "note" if others_work else "error" if is_needed else "warning"
     return _finding(op, library, required, message, fix, lines, (severity, "confirmed"))
 
 
