@@ -139,6 +139,7 @@ def _leave_open(found: _Judged, why: Text) -> None:
 def _put_behind(found: _Judged, runtime: _Judged) -> None:
     """Its import would only repeat the runtime's failure. What reading shows still counts."""
     if found.member.is_runtime:  # Another build, in the same files.
+        found.decided.findings = list(runtime.decided.findings)
         return
     known = set(map(_fault, runtime.decided.findings))
     found.decided.findings = [each for each in found.decided.findings if _fault(each) not in known]

@@ -21,6 +21,7 @@ class Environment:
         self.case, self.removals = case, removals
         copies = all_copies(case) if case else []
         left = (each for each in reversed(copies) if not any(r.takes(each) for r in removals))
+        self.removed = [each for each in copies if any(r.takes(each) for r in removals)]
         self.wheels = {each.name: each for each in left}
         self.versions = {name: each.version for name, each in self.wheels.items()}
         for backend in backends().values() if case else ():
@@ -64,3 +65,8 @@ class Environment:
     def is_met(self, need: Need) -> bool:
         version = self.versions.get(need.name)
         return version is not None and need.admits(Candidate(need.name, version))
+
+    def holds_now(self, need: Need) -> bool:
+        """Before the removals, or after them."""
+        gone = (each for each in self.removed if self.named(each.name) == need.name)
+        return self.is_met(need) or any(need.admits(Candidate(e.name, e.version)) for e in gone)

@@ -38,6 +38,7 @@ class Problem:
         }
         self.misfits = {self.env.named(each.mends.name) for each in self.mending if each.mends}
         self.movable = {*self.proposed, *self.misfits}
+        self.movable |= {self.env.named(e.name) for e in self.env.removed} & {*self.env.versions}
         self.movable |= set(filter(None, map(self.env.framework_of, self.movable)))
         self.frameworks = sorted(filter(self.env.is_framework, self.movable))
         self.movable |= {e for e in self.env.wheels if self.env.framework_of(e) in self.frameworks}
@@ -55,7 +56,10 @@ class Problem:
         versions = {each.name: each.version for each in moved if each.version}
         steps = [self._install(each, versions) for each in moved]
         names = {each.name for each in moved}
-        again = (e for e in self.as_given if not (e.again and self.env.named(e.name) in names))
+        kept = (e for e in self.as_given if not (e.again and self.env.named(e.name) in names))
+        # After its removal, a plain install also puts back what it requires.
+        gone = {each.name for each in self.env.removed}
+        again = (e._replace(again=False) if e.name in gone and not e.by_conda else e for e in kept)
         return [*steps, *again]
 
     def conflict(self) -> list[Party]:
@@ -124,7 +128,7 @@ class Problem:
         wheel = self.env.wheels.get(name)
         needs = [each for each in self.env.declared.get(name, ()) if each.name in self.movable]
         if not meets_all:
-            needs = list(filter(self.env.is_met, needs))
+            needs = list(filter(self.env.holds_now, needs))
         ties = (
             each._replace(name=framework, tolerates_installed=self.env.is_as_before(framework))
             for framework in self.frameworks

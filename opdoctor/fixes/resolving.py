@@ -10,30 +10,40 @@ from ..diagnosis.case import Case
 from ..text import Text, some
 from .conflicts import say
 from .environment import Environment
-from .problem import Problem
+from .problem import Party, Problem
 
 
 class Resolution(NamedTuple):
     steps: list[Change]
-    obstacles: dict[Install, Text]
-    """The installs that no set of releases allows, each with what stands against it."""
+    obstacles: dict[Change, Text]
+    """The changes that no set of releases allows, each with what stands against it."""
 
 
 def resolve(case: Case | None, changes: Sequence[Change]) -> Resolution:
-    removals = list(dict.fromkeys(each for each in changes if isinstance(each, Uninstall)))
-    installs = list(dict.fromkeys(each for each in changes if isinstance(each, Install)))
-    environment, obstacles = Environment(case, removals), dict[Install, Text]()
-    while (steps := Problem(environment, installs).steps()) is None:
-        parties = Problem(environment, installs).conflict()
-        blocked = [each.install for each in parties if each.install] or installs
+    """What conflicts is left out, so that the other faults are still cured."""
+    wanted, obstacles = {each: each for each in changes}, dict[Change, Text]()
+    while wanted:
+        removals = [each for each in wanted.values() if isinstance(each, Uninstall)]
+        installs = [each for each in wanted.values() if isinstance(each, Install)]
+        problem = Problem(Environment(case, removals), installs)
+        if (steps := problem.steps()) is not None:
+            return Resolution([*removals, *steps], obstacles)
+        parties = problem.conflict()
+        blocked = [each.install for each in parties if each.install]
         if changed := next((each for each in blocked if each.otherwise), None):
-            installs = [e.otherwise if e == changed and e.otherwise else e for e in installs]
+            wanted = {k: changed.otherwise or v if v == changed else v for k, v in wanted.items()}
             continue
-        names = dict.fromkeys(each.name for each in parties if each.name)
-        text = say("no-consistent-set", wants=[each.wants for each in parties], names=some(names))
-        text = text if names else say("fixes-disagree", wants=[each.wants for each in parties])
-        for each in changes:
-            if isinstance(each, Install) and not {each, each.otherwise}.isdisjoint(blocked):
-                obstacles[each] = text
-        installs = [each for each in installs if each not in blocked]
-    return Resolution([*removals, *steps], obstacles)
+        given_up = blocked or _with_what_follows(removals, installs) or installs
+        obstacles |= {k: _in_words(parties) for k, v in wanted.items() if v in given_up}
+        wanted = {k: v for k, v in wanted.items() if v not in given_up}
+    return Resolution([], obstacles)
+
+
+def _with_what_follows(removals: Sequence[Uninstall], installs: Sequence[Install]) -> list[Change]:
+    names = {each.name for each in removals}
+    return [*removals, *(each for each in installs if each.name in names)]
+
+
+def _in_words(parties: Sequence[Party]) -> Text:
+    wants, names = [e.wants for e in parties], dict.fromkeys(e.name for e in parties if e.name)
+    return say("no-consistent-set" if names else "fixes-disagree", wants=wants, names=some(names))

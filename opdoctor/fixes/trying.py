@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from ..diagnosis.actions import Install
+from ..diagnosis.actions import Install, Uninstall
 from ..diagnosis.case import Case, Options
 from ..diagnosis.declared import declared, installed_wheels
 from ..diagnosis.inputs import Inputs
@@ -55,7 +55,8 @@ def tried(report: Report, request: Request, examine: Callable[[Request], Report]
 
 def _why_not(case: Case, plan: Plan) -> Text | None:
     installs = [each for each in plan.changes if isinstance(each, Install)]
-    if not (plan.changes and case.target.python):
+    removals = [e for e in plan.changes if isinstance(e, Uninstall) and not e.stays_on_disk]
+    if not ((installs or removals) and case.target.python):
         return say("nothing-to-try")
     if any(is_for_conda(case, each) for each in installs):
         return say("conda-not-tried")

@@ -19,7 +19,7 @@ def test_a_plain_build_over_the_gpu_one(env):
     )
     assert env.plan() == [
         "uninstall -y onnxruntime onnxruntime-gpu",
-        f"{AGAIN} onnxruntime-gpu==1.22.0",
+        "install onnxruntime-gpu==1.22.0",
     ]
 
 
@@ -30,7 +30,14 @@ def test_a_wheel_from_a_file_is_uninstalled_only_if_that_file_is_there(env, work
     env.install("onnxruntime", "1.20.1", native=1)
     assert env.plan() == []
     (work / "for jetson.whl").touch()
-    assert env.plan()[1] == f"{AGAIN} '{work}/for jetson.whl'"
+    assert env.plan()[1] == f"install '{work}/for jetson.whl'"
+
+
+def test_the_variant_comes_back_in_the_release_that_others_need(env):
+    env.install("onnxruntime-gpu", "1.22.0", **GPU)
+    env.install("onnxruntime", "1.20.1", native=1)
+    env.install("app", "1.0", "onnxruntime<1.21")
+    assert env.plan()[1].startswith("install onnxruntime-gpu==1.20.")
 
 
 def test_the_gpu_build_over_the_plain_one_works(env):
@@ -126,3 +133,15 @@ def test_a_library_on_the_library_path_that_the_runtime_does_not_bind_on(env, sh
       -L{env.site}/jit -ljit -Wl,--enable-new-dtags,-rpath,{env.site}/jit""")
     assert env.report()["verdict"] == "pass"
     assert env.report(LD_LIBRARY_PATH=f"{work}/old")["verdict"] == "fail"
+
+
+def test_a_hidden_copy_is_not_uncovered_if_that_breaks_another_package(env, work):
+    (env.site / "user.pth").write_text(
+        f"import sys; sys.path.insert(1, '{work}/user/site-packages')"
+    )
+    env.install("base", "1.0")
+    env.install("base", "2.0", into=work / "user/site-packages")
+    env.install("app", "1.0", "base>=2")
+    env.install("onnxruntime", "1.20.1", "base", native=1, code="from base import old")
+    plan = env.report("check", "onnxruntime")["plan"]
+    assert (plan["commands"], "app 1.0 needs base>=2" in plan["text"]) == ([], True)

@@ -43,8 +43,11 @@ def _walk(top: str, depth: int) -> Iterator[str]:
 
 def find_copy(case: Case, library: Library, miss: Miss) -> str | None:
     name = os.path.basename(miss.name)
-    beside = os.path.dirname(os.path.realpath(miss.requester.path))
-    paths = (*_below(case, beside, 1).get(_stem(name), ()), *_around(case, library, name))
+    folder, real = os.path.dirname(miss.requester.path), os.path.realpath(miss.requester.path)
+    # In an environment that is made of links, its neighbours are those of the link.
+    folders = dict.fromkeys((os.path.realpath(folder), os.path.dirname(real)))
+    beside = (path for each in folders for path in _below(case, each, 1).get(_stem(name), ()))
+    paths = (*beside, *_around(case, library, name))
     named = (path for path in paths if os.path.basename(path) == name)
     return next((path for path in named if _is_usable(case, path)), None)
 
