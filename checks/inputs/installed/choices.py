@@ -8,17 +8,20 @@ from functools import cache
 from opdoctor.diagnosis.actions import Install
 from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.declared import declared, family_of, installed_as
-from opdoctor.diagnosis.members import dependents
+from opdoctor.diagnosis.members import dependents, libraries_of
 from opdoctor.diagnosis.registry import backends
 from opdoctor.fixes.releases import Releases
 from opdoctor.fixes.solver import Candidate, Need
+from opdoctor.formats.files import MalformedError
 from opdoctor.target.distributions import Distribution
 
 from ...knowledge.cures import Setup, companion_install, framework_install, nearest_first
 from ...knowledge.releases.companions import has_ceiling, pairing, pairing_of
+from ...knowledge.releases.exports import Exports
 from ...knowledge.releases.packages import package
 from ...knowledge.releases.records import final, release, releases
 from ...knowledge.versions import dotted, numbers
+from ...stages.dependencies.dating import table_of
 from ...stages.dependencies.setup import setup_of
 
 
@@ -26,6 +29,7 @@ class RecordedReleases(Releases):
     def __init__(self, case: Case) -> None:
         self.case = case
         self._setup, self._others = cache(self._read_setup), cache(self._list_others)
+        self._ties = cache(self._read_ties)
 
     def framework_of(self, name: str) -> str | None:
         known = package(name)
@@ -35,6 +39,9 @@ class RecordedReleases(Releases):
         return self._others(name)
 
     def ties_of(self, wheel: Distribution, framework: str) -> Sequence[Need]:
+        return self._ties(wheel, framework)
+
+    def _read_ties(self, wheel: Distribution, framework: str) -> Sequence[Need]:
         family, installed = package(framework), installed_as(self.case, framework)
         if not (family and installed):
             return ()
@@ -42,13 +49,28 @@ class RecordedReleases(Releases):
         if paired and paired.framework == family.same_as:
             return [Need(framework, among=paired.versions)]
         pins = (each for each in declared(self.case, wheel) if each.name in family_of(framework))
-        if pin := next((each for each in pins if has_ceiling(each.versions)), None):
-            return [Need(framework, pin.versions)] if pin.is_optional else ()
+        pin = next((each for each in pins if has_ceiling(each.versions)), None)
         backend = dependents(self.case).get(wheel)
-        if backend and backend.has_recorded_exports and framework in backend.distributions:
-            # A C++ interface holds within one series.
-            return [Need(framework, f"=={dotted(numbers(installed.version)[:2])}.*")]
-        return ()
+        table = table_of(backend) if backend and framework in backend.distributions else None
+        if not table or (pin and not pin.is_optional):
+            return ()
+        if served := self._served_through_c(wheel, table):
+            return [Need(framework, among=served)]
+        # A C++ interface holds within one series.
+        series = f"=={dotted(numbers(installed.version)[:2])}.*"
+        return [Need(framework, pin.versions if pin else series)]
+
+    def _served_through_c(self, wheel: Distribution, table: Exports) -> tuple[str, ...]:
+        """The releases that have its functions, if it uses only the framework's C interface."""
+        images = filter(None, map(self.case.target.files.image, libraries_of(wheel)))
+        try:
+            names = {each.name for image in images for each in image.imports}
+        except MalformedError:
+            return ()
+        if table.binding(tuple(each for each in names if each.startswith(b"_Z"))).known:
+            return ()
+        binding = table.binding(tuple(names))
+        return tuple(binding.versions) if binding.known else ()
 
     def install(self, name: str, version: str, moved: Mapping[str, str]) -> Install:
         plain, chosen = super().install(name, version, moved), release(name, version)
