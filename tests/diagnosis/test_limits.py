@@ -226,7 +226,7 @@ def test_a_snapshot_past_its_limit(sh, work, content):
 def test_a_build_file_that_expands_to_gigabytes(sh, work, name, text):
     sh('lib libop.so "$ALONE"')
     (work / name).write_text(text())
-    status, output = capped("check", "libop.so", name, "--static")
+    status, output = capped("check", "libop.so", name, "--static", "-v")
     assert (status, "No command that builds libop.so" in output) == (0, True), output
 
 

@@ -150,7 +150,7 @@ def test_no_format_prints_a_secret_or_an_unknown_variable(form):
 
 
 def test_the_columns_line_up_in_chinese():
-    rows = opdoctor("env", "--lang", "zh").stdout.rpartition("\n\n")[2].splitlines()[:-1]
+    rows = re.search(r"(?m)^系统 (.+\n)+", opdoctor("env", "--lang", "zh").stdout)[0].splitlines()
     labels = [re.match(r".*?  +", row)[0] for row in rows]
     assert {"系统", "C++ 库", "环境变量"} <= set(map(str.strip, labels))
     assert len(set(map(cell_len, labels))) == 1

@@ -169,4 +169,4 @@ def test_another_version_is_named_by_its_own_file_and_not_by_the_linkers_link(sh
     sh("""lib old.so "$DEP" -Wl,-soname,libdep.so.1; lib libop.so "$USES_DEP" old.so "$HERE"; rm old.so
     lib libdep.so.2 "$DEP" -Wl,-soname,libdep.so.2; ln -s libdep.so.2 libdep.so""")
     (finding,) = report_of("check", "libop.so", "--static")["findings"]
-    assert finding["evidence"][-1].endswith("/libdep.so.2")
+    assert finding["evidence"][0].endswith("/libdep.so.2")
