@@ -62,7 +62,10 @@ class Overlay:
         stand_ins = {wheel: self._stand_in(wheel) for wheel in kept.values()}
 
         installs = [each for each in changes if isinstance(each, Install)]
-        for words, variables in wheel_commands(installs, self.python, uses_uv(self.case)):
+        with_uv = uses_uv(self.case)
+        # pip's own settings may name another place too.
+        here = () if with_uv else ("--target=", f"--prefix={self.folder}")
+        for words, variables in wheel_commands(installs, self.python, with_uv, here):
             self._run(words, dict(variables) | self._with_pip(kept.get("pip")))
 
         for wheel, stand_in in stand_ins.items():

@@ -52,3 +52,12 @@ def test_an_uninstall_is_tried_without_uninstalling(env):
     env.publish("onnxruntime-gpu", "1.22.0", **gpu)
     before = env.contents()
     assert (env.report("--try")["plan"]["verified"], env.contents()) == (True, before)
+
+
+def test_a_target_in_pips_settings_is_left_alone(env, work):
+    env.made_by("pip")
+    with (env.folder / "pip.conf").open("a") as settings:
+        settings.write(f"target = {work}/theirs\n")
+    env.install("onnxruntime", "1.20.1", "base", native=1, code="import base")
+    env.publish("base", "1.0")
+    assert (env.report("--try")["plan"]["verified"], (work / "theirs").exists()) == (True, False)
