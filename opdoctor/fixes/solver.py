@@ -75,8 +75,8 @@ def tightest(ranges: Sequence[str]) -> str:
     ceilings = [each for each in parts if each.operator in ("<", "<=")]
     floors.sort(key=lambda each: (Version(each.version), each.operator == ">"), reverse=True)
     ceilings.sort(key=lambda each: (Version(each.version), each.operator == "<="))
-    implied = {*floors[1:], *ceilings[1:]}
-    return ",".join(sorted(str(each) for each in parts if each not in implied))
+    others = (each for each in parts if each.operator[0] not in "<>")
+    return ",".join(sorted({*map(str, (*floors[:1], *ceilings[:1], *others))}))
 
 
 def _search(choices: Choices, needs: Sequence[Need]) -> dict[str, Candidate] | None:

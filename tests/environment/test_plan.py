@@ -77,9 +77,9 @@ def test_a_dependent_may_name_its_releases_under_an_extra(env, torch):
 
 def test_only_the_tightest_bounds_are_written(env):
     env.install("base", "3.0")
-    env.install("other", "1.0", "base>=1.2", "base!=1.7")
+    env.install("other", "1.0", "base>=1.2", "base!=1.7", "base<2.0.0")
     env.install("onnxruntime", "1.20.1", "base>1,<2", native=1, code="from base import old")
-    assert env.plan() == ["install 'base!=1.7,<2,>=1.2'"]
+    assert env.plan() in (["install 'base!=1.7,<2,>=1.2'"], ["install 'base!=1.7,<2.0.0,>=1.2'"])
 
 
 def test_another_name_of_the_framework_is_kept(env):
