@@ -40,6 +40,15 @@ def test_the_variant_comes_back_in_the_release_that_others_need(env):
     assert env.plan()[1].startswith("install onnxruntime-gpu==1.20.")
 
 
+@pytest.mark.parametrize("mode", [[], ["--static"]])
+def test_a_library_that_the_other_release_left_is_no_error(mode, env, sh):
+    env.install("onnxruntime", "1.22.0", native=1)
+    env.install("onnxruntime-gpu", "1.20.1", **GPU)
+    sh(f"lib {env.site}/onnxruntime/libstray.so 'int gone(void); int f(void) {{ return gone(); }}'")
+    assert ids(env.report(*mode), "error", "warning") == ["shadowed-library"]
+    assert ids(env.report(*mode), "error") == []
+
+
 def test_the_gpu_build_over_the_plain_one_works(env):
     env.install("onnxruntime", "1.22.0", native=1)
     env.install("onnxruntime-gpu", "1.22.0", **GPU)

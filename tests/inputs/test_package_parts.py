@@ -154,3 +154,12 @@ def test_libraries_in_another_folder_of_the_wheel_are_the_packages_too(installed
     installed("from . import native", build)
     report = report_of("check", "acme", *mode)
     assert (quiet(report), ids(report)) == (True, ["dependency-not-found"])
+
+
+@BOTH
+@pytest.mark.parametrize("code", ["", "LATER = 'libcore_tests.so'"])
+def test_a_library_of_its_tests_that_was_packed_too(code, installed, mode):
+    broken = "lib tree/acme/libcore_tests.so 'int absent(void); int f(void) { return absent(); }'"
+    installed(f"from . import native\n{code}", f"extension tree/acme/native.so; {broken}")
+    told = "\n".join(map(wording, report_of("check", "site/acme", *mode)["findings"]))
+    assert ("belongs to the package's tests" in told) == (not code)

@@ -62,7 +62,7 @@ def _of_one_package(builds: list[Distribution]) -> Suspect:
     fix = Fix(say("fix-keep-one-by-hand", wheel=kept.label))
     if again := reinstall(kept):
         fix = Fix(say("fix-keep-one", wheel=kept.label), actions=(*removals, *again))
-    return Suspect(_RULE, kept, message, (evidence,), fix, severity)
+    return Suspect(_RULE, kept, message, (evidence,), fix, severity, leaves_strays=True)
 
 
 def _overwritten(wheel: Distribution) -> list[str]:

@@ -30,6 +30,8 @@ class Suspect(NamedTuple):
     files: Collection[str] = ()
     """The names of those that a failure would mention."""
     explains_any_failure: bool = False
+    leaves_strays: bool = False
+    """Its folder holds libraries of another release, which nothing may load."""
     decides_release: bool = False
     """Another version is in effect than the one that was meant."""
 
@@ -90,9 +92,14 @@ def weighed(case: Case, suspect: Suspect) -> Iterator[Outcome]:
         return
     names = (wheel.name, *wheel.modules, *suspect.files)
     is_central = suspect.explains_any_failure or wheel in asked_about(case) or is_runtime(wheel)
-    causes = [failed if is_central or is_mentioned(case, names) else failed._replace(names=names)]
-    causes = causes if suspect.decides_release else [causes[0]._replace(but_not=[of_releases])]
-    alone = [Finding(suspect.rule, "file", *told, severity)]
+    is_concerned = is_central or is_mentioned(case, names)
+    cause = failed if is_concerned and complaint(case) else failed._replace(names=names)
+    if suspect.decides_release and is_central and not complaint(case):
+        cause = failed._replace(rules=OF_RELEASES)  # The import may have swallowed it.
+    causes = [cause if suspect.decides_release else cause._replace(but_not=[of_releases])]
+    alone: list[Outcome] = [Finding(suspect.rule, "file", *told, severity)]
+    if suspect.leaves_strays and any(e.name in family_of(wheel.name) for e in asked_about(case)):
+        yield Doubt(Scope(case.paths, at_least="note"), None, None)
     # Reading alone cannot tell a cause from a coincidence.
     yield from (
         [Contingent(causes, alone, [error, consequences])] if case.target.runs_code else alone

@@ -55,7 +55,9 @@ def excuses(case: Case, package: Package) -> Iterator[Doubt]:
         is_in_doubt = run and not run.succeeded and library in tried_by_import(case, package)
         if is_in_doubt or not link.on_target:
             continue
-        if _is_optional(case, package, link):
+        if _is_for_tests(case, package, library):
+            yield Doubt(own, say("only-for-tests"), "note", "confirmed", settles=True)
+        elif _is_optional(case, package, link):
             scope = own._replace(rules=_OF_SOMETHING_ABSENT)
             yield Doubt(scope, say("optional-part"), "note", "confirmed", settles=True)
         elif _is_replaced(case, package, library):
@@ -84,6 +86,7 @@ def does_the_job(case: Case, package: Package) -> list[Library]:
         is_extra = _is_adapter(package, link) and _has_main_part(case, package, False)
         if (
             is_extra
+            or _is_for_tests(case, package, library)
             or falls_back(case, package, library)
             or _does_without_device(case, package, link)
         ):
@@ -105,6 +108,16 @@ def framework_pins(case: Case, library: Library) -> list[Declared]:
     """What its wheel declares of the framework that it links, under an extra or not."""
     wheel, backend = case.distribution_of(library), case.recognised_backend(library)
     return declared(case, wheel, backend.distributions) if wheel and backend else []
+
+
+def _is_for_tests(case: Case, package: Package, library: Library) -> bool:
+    """Packed by oversight: it is named after tests, and the package's code never asks for it."""
+    if not re.search(r"(^|[^a-z]|lib)tests?[^a-z]", _place(package, library)):
+        return False
+    if library in tried_by_import(case, package) or _works(case, library):
+        return False
+    has_sound_part = any(binds(case, each) for each in libraries_of(case, package))
+    return has_sound_part and not mentions(case, package, library.name.partition(".")[0])
 
 
 def _is_optional(case: Case, package: Package, link: Link | DllLink) -> bool:
