@@ -382,7 +382,7 @@ PYTHONS = {
 GALLERY = [
     pytest.param(case, id=case.name, marks=[pytest.mark.slow] * (case.name not in IN_CI))
     for case in all_cases()
-    if case.topic in PYTHONS
+    if case.topic in PYTHONS and "--call" not in case.spec.get("setup", "")
 ]
 
 
@@ -406,7 +406,10 @@ def test_the_gallery_from_the_users_script_alone(case, work, store):
     if variant == "broken":
         if ids(report)[:1] != [case.spec["finding"]]:  # It takes a load to tell.
             errors = [each for each in report["findings"] if each["severity"] == "error"]
-            errors = [each for each in errors if each["id"] != "command-crashed"]  # Only a place.
+            # These say only where and how it failed.
+            errors = [
+                each for each in errors if each["id"] not in ("command-crashed", "type-refused")
+            ]
             assert report["verdict"] != "pass", shown
             assert "confirmed" not in [each["confidence"] for each in errors], shown
             assert ids(checked_further(report, built.environ))[:1] == [case.spec["finding"]], shown

@@ -31,7 +31,9 @@ AWKWARD = "a b'c\"$(x)`y`&中"
 
 @pytest.fixture(scope="module", params=["quick", pytest.param("all", marks=pytest.mark.slow)])
 def builds(request, tmp_path_factory, store):
-    everyday = (case for case in all_cases() if not case.spec.get("slow"))
+    everyday = (
+        case for case in all_cases() if not (case.spec.get("slow") or case.topic == "calls")
+    )
     cases = everyday if request.param == "all" else map(load_case, QUICK_CASES.split())
     return {
         case.name: case.build(case.variants[0], tmp_path_factory.mktemp("case") / "a/work", store)

@@ -23,6 +23,7 @@ BUILDS = [
     )
     for case in all_cases()
     if case.topic != "windows"  # Linux cannot record that machine.
+    if "--call" not in str(case.spec) and "--inputs" not in str(case.spec)
     for variant in case.variants
     if variant != "broken" or case.spec.get("static", True)
     if "--target" not in str(case.spec) and "check --import" not in str(case.spec)

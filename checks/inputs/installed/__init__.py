@@ -22,7 +22,7 @@ def check_installed(case: Case) -> Iterator[Outcome]:
         return
     from .copies import conda_and_pip, hidden_copies
     from .flavours import check_flavours
-    from .lost_files import lost_files
+    from .lost_files import lost_elsewhere, lost_files
     from .outside import check_outside_libraries
     from .overlaps import overlaps
     from .suspects import involved, weighed
@@ -34,6 +34,8 @@ def check_installed(case: Case) -> Iterator[Outcome]:
         )
         if suspect := next(filter(None, suspects), None):
             yield from weighed(case, suspect)
+    for suspect in lost_elsewhere(case):
+        yield from weighed(case, suspect)
     yield from check_flavours(case)
     yield from check_unmet(case)
     yield from check_outside_libraries(case)
