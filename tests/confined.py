@@ -26,6 +26,7 @@ STARTS_CODE = (
 )  # fmt: skip
 RUNTIMES = (
     "onnxruntime", "torch", "tensorflow", "openvino", "tensorrt", "mindspore", "migraphx", "rknn",
+    "jax", "jaxlib", "paddle", "ai_edge_litert", "tflite_runtime",
 )  # fmt: skip
 DEMANGLER = (None, "libc.so.6", "libstdc++.so.6", "kernel32")
 UNIX_MODULES = ("fcntl", "grp", "pty", "pwd", "resource", "termios", "tty", "cxxfilt")

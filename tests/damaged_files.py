@@ -17,6 +17,7 @@ from typing import NamedTuple
 from unittest import mock
 
 from click.testing import CliRunner
+from support import log_examples
 
 from opdoctor.cli.group import cli
 from opdoctor.errors import InputError
@@ -105,8 +106,7 @@ def build_slots(reader, folder, store):
 
 
 def _example_logs():
-    examples = read_toml(HERE / "explain/messages.toml")["examples"]
-    return [example["log"].encode() for example in examples]
+    return [example["log"].encode() for example in log_examples()]
 
 
 def damaged(reader, slot, data, random, change):

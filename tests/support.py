@@ -11,6 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from opdoctor.cli.group import cli
+from opdoctor.text import read_toml
 
 REPOSITORY = Path(__file__).parent.parent
 REPORT_SCHEMA = json.loads((files("opdoctor.report") / "schema.json").read_text())
@@ -63,3 +64,8 @@ def on_terminal(*arguments):
             while True:
                 shown += terminal.read(4096)
     return shown.decode()
+
+
+def log_examples():
+    files = sorted((REPOSITORY / "tests" / "explain").glob("messages*.toml"))
+    return [example for each in files for example in read_toml(each)["examples"]]

@@ -11,20 +11,20 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import REPOSITORY, ids, opdoctor, wording
+from support import REPOSITORY, ids, log_examples, opdoctor, wording
 
 from opdoctor import explain
 from opdoctor.cli.group import cli
 from opdoctor.diagnosis.registry import rules
 from opdoctor.formats.log_file import LARGEST_LOG
-from opdoctor.text import LANGUAGES, read_toml
+from opdoctor.text import LANGUAGES
 from opdoctor_checks.inputs.logs import say
 from opdoctor_checks.inputs.logs.cues import CueSearch, cue_of
 from opdoctor_checks.inputs.logs.messages import kinds, runtimes
 from opdoctor_checks.inputs.logs.pasting import as_printed
 
 DATA, SHARED = REPOSITORY / "tests" / "explain", REPOSITORY.parent / "shared"
-EXAMPLES = read_toml(DATA / "messages.toml")["examples"]
+EXAMPLES = log_examples()
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")
 
 SYMBOL = "_ZN3c105ErrorC2ENS_14SourceLocationENSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"

@@ -10,9 +10,8 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
-from support import REPOSITORY, ids, opdoctor, report_of
+from support import REPOSITORY, ids, log_examples, opdoctor, report_of
 
-from opdoctor.text import read_toml
 from opdoctor_gallery.gallery import all_cases, load_case
 
 QUICK_CASES = """
@@ -190,8 +189,7 @@ def test_without_linux_every_format_ends_properly(builds, tmp_path, system):
 
 @WITHOUT_LINUX
 def test_explain_gives_the_same_without_linux(work, tmp_path, system):
-    examples = read_toml(Path(__file__).parent.with_name("explain") / "messages.toml")["examples"]
-    (work / "error.log").write_text("\n".join(each["log"] for each in examples))
+    (work / "error.log").write_text("\n".join(each["log"] for each in log_examples()))
     jobs = [
         (work, ["explain", each, "--format", "json"], {}) for each in ("error.log", "glibc-too-old")
     ]

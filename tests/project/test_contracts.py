@@ -31,7 +31,7 @@ CHOICES = {
     "--lang": "en zh",
     "--fail-on": "error warning",
 }
-BACKENDS = "cann migraphx mindspore onnxruntime openvino pytorch rknn tensorflow tensorrt"
+BACKENDS = "cann jax litert migraphx mindspore onnxruntime openvino paddle pytorch rknn tensorflow tensorrt"
 RULE_IDS = """
 corrupt-or-placeholder-file not-a-shared-library wrong-architecture wrong-platform
 package-layout-invalid dependency-not-found shadowed-library rpath-not-portable glibc-too-old

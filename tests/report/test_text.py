@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import pytest
 from screen import assert_fits, rows_of
-from support import REPOSITORY, on_terminal, opdoctor
+from support import REPOSITORY, log_examples, on_terminal, opdoctor
 
 from opdoctor import explain
 from opdoctor.decide import decide
 from opdoctor.diagnosis.findings import Detail, Finding, Fix, Remark, Skip
 from opdoctor.diagnosis.report import Installed, Inventory, Plan, TargetSummary, make_report
 from opdoctor.report.markdown import Post
-from opdoctor.text import LANGUAGES, Text, read_toml, say, sentences, some
+from opdoctor.text import LANGUAGES, Text, say, sentences, some
 
 LOGS = REPOSITORY / "tests" / "explain"
 SITE = "/opt/env/lib/python3.11/site-packages"
@@ -39,7 +39,7 @@ def planned(report, *commands, **more):
 
 
 def test_every_known_message_is_explained_on_one_screen():
-    logs = [each["log"] for each in read_toml(LOGS / "messages.toml")["examples"]]
+    logs = [each["log"] for each in log_examples()]
     posts = (LOGS / "public_reports.jsonl").read_text(encoding="utf-8").splitlines()
     for log in (*logs, *(json.loads(each)["log"] for each in posts)):
         assert_fits(explain(log))
