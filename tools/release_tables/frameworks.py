@@ -32,7 +32,7 @@ def _linking(read: Contents) -> Facts:
 
 def _own_exports(read: Contents) -> list[str]:
     """A wheel of the old ABI may still carry parts of libstdc++ in the new."""
-    own = ("_ZN3c10", "_ZN10tensorflow", "_ZN2ov")
+    own = ("_ZN3c10", "_ZN10tensorflow", "_ZN2ov", "_ZN6paddle")
     return [name for each in read.libraries for name in each.exports if name.startswith(own)]
 
 
@@ -91,4 +91,7 @@ READERS = {
         _tensorflow,
     ),
     "openvino": Reader(Wanted(r"/libopenvino(_\w+_frontend)?(-[0-9a-f]{8})?\.so[.\d]*$"), _linking),
+    "paddlepaddle": Reader(
+        Wanted(r"^paddle/(base/libpaddle|libs/lib(common|phi\w*|pir))\.so$"), _linking
+    ),
 }
