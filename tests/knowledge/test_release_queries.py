@@ -6,13 +6,22 @@ from hypothesis import strategies as st
 from packaging.specifiers import SpecifierSet
 
 from opdoctor_checks.knowledge.releases import builds, companions, packages, records
-from opdoctor_checks.knowledge.releases.exports import date_name, exports_of, tables
+from opdoctor_checks.knowledge.releases.exports import exports_of
 from opdoctor_checks.knowledge.releases.sorted_lines import FOLDER, SortedLines
 
 SET_DEVICE = b"_ZN3c104cuda9SetDeviceEi"
 WRAP_DIM = b"_ZN3c106detail19maybe_wrap_dim_slowEllb"
 OLD_ERROR = "_ZN3c105ErrorC2ENS_14SourceLocationESs"
 NEW_STRING = "std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> >"
+
+
+def tables():
+    return [exports_of(name) for name in ("torch", "tensorflow", "openvino", "paddlepaddle")]
+
+
+def date_name(name):
+    owners = (each for each in tables() if each.is_own(name))
+    return next(filter(None, (each.presence(name) for each in owners)), None)
 
 
 def dated(name):
@@ -172,8 +181,6 @@ def test_builds_are_chosen_only_where_one_is_known():
     assert builds.rebuild("flash_attn").environment == {"FLASH_ATTENTION_FORCE_BUILD": "TRUE"}
     assert builds.reselect("flash_attn").environment == {}
     assert builds.reselect("mmcv") is builds.rebuild("torchvision") is None
-    holding = [each.version for each in builds.holding("bitsandbytes", "cu128")]
-    assert "0.45.5" in holding and "0.43.0" not in holding
 
 
 def test_modules_name_their_distributions():

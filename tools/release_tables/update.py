@@ -28,12 +28,13 @@ from .describing import Facts, from_index, requirements
 from .export_table import ExportTable, write_lines
 from .frameworks import READERS
 from .index import File, linux_wheel, published, windows_wheel
+from .litert_ops import litert_ops
 from .onnx_limits import onnx_limits
-from .remote import opened
 
 _DOWNLOADS = 4
 # No other library can import what is local to a function, or instantiated with such a lambda.
 _UNNAMEABLE = re.compile(r"^_Z(GV|T[VIS])?Z|[ENK]Ul|_GLOBAL__N|<lambda_")
+_PROBES = {"onnxruntime": onnx_limits, "ai-edge-litert": litert_ops, "tflite-runtime": litert_ops}
 _SHARED = ("string_abi", "api", "ir", "opsets")
 
 
@@ -95,11 +96,8 @@ class Update:
             facts["sonames"] = [each.format(major=major) for each in sonames]
         if not (wheel := linux_wheel(files)):
             return facts
-        if self.name == "onnxruntime":
-            facts |= onnx_limits(files)
-        if pattern := self.entry.get("device_libraries"):
-            with opened(wheel) as archive:
-                facts["devices"] = sorted(set(re.findall(pattern, "\n".join(archive.namelist()))))
+        if probe := _PROBES.get(self.name):
+            facts |= probe(files)
         if reader := READERS.get(self.name):
             read = contents(wheel, reader.wanted, self.cache)
             if read.libraries:

@@ -55,7 +55,7 @@ def _preloads(case: Case, script: Script) -> Iterator[str]:
     images = [_image(case, script, load) for load in loads]
     for index, (load, image) in enumerate(zip(loads, images, strict=True)):
         later = (other for other in images[index + 1 :] if other and other is not image)
-        if image and any(_serves(image, other, _is_global(load)) for other in later):
+        if image and any(_serves(image, other, is_global_load(load)) for other in later):
             yield image.path
 
 
@@ -76,7 +76,7 @@ def _serves(image: ElfImage, later: ElfImage, is_global: bool) -> bool:
     return False
 
 
-def _is_global(load: Load) -> bool:
+def is_global_load(load: Load) -> bool:
     """A mode that is not plainly local may be global."""
     mode = load.event.argument(1, "mode") if load.kind == "dlopen" else None
     if isinstance(mode, Foreign):

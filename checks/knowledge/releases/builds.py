@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..versions import dotted, numbers
 from .packages import KNOWN, canonical, entry_of
-from .records import Release, final, release, releases
+from .records import final, release
 
 
 class Recipe(NamedTuple):
@@ -74,14 +74,6 @@ def device_of(framework: str, version: str) -> str | None:
         return tag
     known = release(framework, version)
     return "cu{}{}".format(*numbers(known.cuda)) if known and "." in known.cuda else None
-
-
-def holding(name: str, device: str) -> tuple[Release, ...]:
-    """For bitsandbytes, which loads the library named after torch's toolkit: the releases that
-    hold the one for `cu124` or `rocm6.2`, newest first. Recent ones also fall back on a neighbour.
-    """
-    library = device.replace("cuda", "cu").replace("cu", "cuda").replace(".", "")
-    return tuple(each for each in reversed(releases(name)) if library in each.devices)
 
 
 def compile_steps(name: str, backend: str) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""Which releases of torch, tensorflow and openvino export a name.
+"""Which releases of torch, tensorflow, openvino and paddlepaddle export a name.
 
 A name is bytes or text, mangled or as a linker or log prints it, in any string ABI. The tables
 hold the framework's own namespaces, from PyPI's wheels for Linux on x86_64; torch's also holds the
@@ -15,7 +15,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import NamedTuple
 
-from .packages import entry_of, package, packages
+from .packages import entry_of, package
 from .records import final
 from .sorted_lines import SortedLines, shipped
 from .spelling import StringAbi, decorated, key_of, readable, string_abi_of
@@ -154,15 +154,3 @@ def exports_of(framework: str) -> Exports | None:
     if not known or not (names := entry_of(known.same_as).get("exports")):
         return None
     return Exports(known.same_as, shipped(f"{known.same_as}.exports.txt"), names)
-
-
-def tables() -> list[Exports]:
-    names = (name for name in packages() if "exports" in entry_of(name))
-    return list(filter(None, map(exports_of, names)))
-
-
-def date_name(name: bytes | str) -> Presence | None:
-    """In whichever framework owns it."""
-    text = readable(name)
-    owners = (table for table in tables() if table.is_own(name) or table.is_own(text))
-    return next(filter(None, (table.presence(name) for table in owners)), None)

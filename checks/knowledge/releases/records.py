@@ -40,8 +40,6 @@ class Release(NamedTuple):
     """The major release."""
     gpu_architectures: Sequence[str] = ()
     """`sm_90` is machine code, `compute_90` is PTX."""
-    devices: Sequence[str] = ()
-    """Where one wheel holds a library for each toolkit: `cuda124`, `rocm62`."""
     sonames: Sequence[str] = ()
     """Of the libraries that a plugin links to."""
     api: int | None = None
@@ -50,6 +48,10 @@ class Release(NamedTuple):
     """The highest ONNX IR version that loads."""
     opsets: Mapping[str, int] = {}
     """The highest opset that loads, by domain: `ai.onnx`, `ai.onnx.ml`."""
+    op_versions: Sequence[int] = ()
+    """LiteRT's highest version of each built-in op, by its code; 0 for one that it lacks."""
+    custom_ops: Sequence[str] = ()
+    """Those that LiteRT's standard resolver has."""
 
     @property
     def series(self) -> str:

@@ -19,10 +19,10 @@ from .defects import describe
 def check_files(case: Case) -> Iterator[Outcome]:
     yield Passed("file")
     for defect in case.inputs.damaged_models:
-        yield _defective("not-a-model", defect.path, defect)
+        yield defective("not-a-model", defect.path, defect)
     for library in case.inputs.libraries:
         if library.defect:
-            yield _defective("not-a-library", library.path, library.defect)
+            yield defective("not-a-library", library.path, library.defect)
         elif mismatch := (
             _against_board(case, library)
             if case.meant_for_elsewhere(library)
@@ -69,7 +69,7 @@ def _against_target(case: Case, library: Library) -> Finding | None:
     return Finding(rule, "file", message, fix, library.name, library.path, tuple(evidence))
 
 
-def _defective(key: str, path: str, defect: Defect) -> Finding:
+def defective(key: str, path: str, defect: Defect) -> Finding:
     rule, what, fix = describe(defect)
     name = os.path.basename(path)
     if key == "not-a-model":
