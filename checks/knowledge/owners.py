@@ -23,10 +23,9 @@ def owner_of(name: CxxName) -> Owner | None:
     for backend in backends().values():
         if backend.own_symbols and re.match(backend.own_symbols, name.text):
             return Owner(backend.title, is_certain=True)
-    patterns = {each.title: each.shared_symbols for each in backends().values()}
-    for title, pattern in (patterns | KNOWN.tables["runtime_symbols"]).items():
-        if pattern and re.match(pattern, name.qualified):
-            return Owner(title, is_certain=False)
+    for backend in backends().values():
+        if backend.shared_symbols and re.match(backend.shared_symbols, name.qualified):
+            return Owner(backend.title, is_certain=False)
     return None
 
 

@@ -23,14 +23,14 @@ def probe(
     timeout: float = DEFAULT_TIMEOUT,
     keep: str | None = None,
 ) -> Report:
-
     machine = choose_target(static=False, target=None, python=python, host=None, sysroot=None)
     if keep:
         _refuse_used_folder(keep)
     with ExitStack() as cleanup:
-        case = Case(Inputs(), machine, Options(timeout=timeout, keep=keep), cleanup)
+        named = backend_named(backend) if backend else None
+        case = Case(Inputs(), machine, Options(backend=named, timeout=timeout, keep=keep), cleanup)
         installed = (each for each in backends().values() if case.runtime(each))
-        case.backends = [backend_named(backend)] if backend else list(installed)
+        case.backends = [named] if named else list(installed)
         if not case.backends:
             raise InputError(say("nothing-to-probe", known=some(backends(), 20)))
         outcomes: list[Outcome] = []
