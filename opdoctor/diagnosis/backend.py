@@ -62,6 +62,8 @@ class Backend:
     entry_points: tuple[str, ...] = ()
     """The functions that the runtime looks up by name."""
     binds_lazily = False
+    always_called: tuple[bytes, ...] = ()
+    """How the imports begin that no use of a plugin avoids, so that lazy binding saves nothing."""
     alters_dll_search = False
     """On Windows it loads with LOAD_WITH_ALTERED_SEARCH_PATH: from `PATH`, not as Python does."""
     suffixes: tuple[str, ...] = ()

@@ -29,6 +29,7 @@ class Interface(NamedTuple):
     aliases: Sequence[str] = ()
     loads_library: str = _NOTHING
     loads_model: str = _NOTHING
+    model_suffixes: Sequence[str] = ()
     calls_op: str = _NOTHING
     ops_on_result: bool = False
     makes_op: str = _NOTHING

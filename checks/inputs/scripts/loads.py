@@ -69,8 +69,14 @@ def load_in(event: Event, script_path: str) -> Load | None:
         if is_meant_to or re.fullmatch(interface.loads_library, event.name):
             return Load("library", event, interface, _path_given(event))
         if re.fullmatch(interface.loads_model, event.name):
-            return Load("model", event, interface, _path_given(event))
+            return _model(event, interface)
     return None
+
+
+def _model(call: Event, interface: Interface) -> Load:
+    load = Load("model", call, interface, _path_given(call))
+    whole = (load._replace(written=load.written + each) for each in interface.model_suffixes)
+    return next((each for each in whole if each.exists), load)
 
 
 def _extension(event: Event, script_path: str) -> Load | None:
@@ -98,7 +104,7 @@ def _file_read(content: Foreign) -> Any:
     source = content.origin
     if content.name == "open().read()" and source:
         source = source.origin
-    elif not content.name.endswith((".read_bytes()", ".read_model()")):
+    elif not content.name.endswith((".read_bytes()", ".read_model()", ".inference.Config()")):
         return None
     return source.argument(0, "file", "model") if source else None
 

@@ -60,10 +60,19 @@ def is_other_python(case: Case, dll: str) -> bool:
 @fact
 def binds(case: Case, library: Library) -> bool:
     """Whether nothing is known to keep the loader from opening it."""
-    link, backend = plugin_link(case, library), case.backend_of(library)
+    link = plugin_link(case, library)
     if link is None or not link.on_target:
         return case.meant_for_elsewhere(library) or platform_mismatch(case, library) is None
     if version_gaps(case, library) or lacks_a_library(case, link.opening.missing()):
         return False
-    unbound = unbound_in(case, library)
-    return all(each.deferrable and backend and backend.binds_lazily for each in unbound)
+    return all(each.deferrable and is_lazy(case, library) for each in unbound_in(case, library))
+
+
+@fact
+def is_lazy(case: Case, library: Library) -> bool:
+    """Whether a function that does not bind may go unnoticed, until something calls it."""
+    backend = case.backend_of(library)
+    if not (backend and backend.binds_lazily):
+        return False
+    unbound = unbound_in(case, library) if backend.always_called else ()
+    return not any(each.wanted.name.startswith(backend.always_called) for each in unbound)

@@ -11,7 +11,7 @@ from opdoctor.diagnosis.inputs import Library
 from opdoctor.probe.children import Run, Step
 from opdoctor.text import Text
 
-from ..dependencies.binding import binds
+from ..dependencies.binding import binds, is_lazy
 from .probing import run_probe
 
 LOAD_PROBE = Path(__file__).with_name("load_probe.py")
@@ -39,8 +39,7 @@ def load_apart(
     if case.target.windows:
         # It cannot fork. A load that fails leaves nothing behind, so those come first.
         libraries = sorted(libraries, key=lambda each: binds(case, each))
-    backends = ((each, case.backend_of(each)) for each in libraries)
-    lazily = [each.location for each, backend in backends if backend and backend.binds_lazily]
+    lazily = [each.location for each in libraries if is_lazy(case, each)]
     request = {"apart": True, "lazily": lazily, **more}
     return run_probe(case, LOAD_PROBE, libraries, request, doing, without=without)
 

@@ -15,6 +15,7 @@ from opdoctor.probe.children import Run, not_started, run_child, run_script
 from opdoctor.probe.compiler import BuildError, Recipe, build
 from opdoctor.text import Text
 
+from ..dependencies.binding import is_lazy
 from ..dependencies.link import DllLink, plugin_link
 from . import say
 
@@ -56,9 +57,7 @@ def run_probe(
             *case.options.preloads,
         ],
         "preload": list(dict.fromkeys(path for runtime in runtimes for path in runtime.preloaded)),
-        "lazy": any(
-            backend.binds_lazily for backend in filter(None, map(case.backend_of, plugins))
-        ),
+        "lazy": any(is_lazy(case, each) for each in plugins),
         "plugins": [library.location for library in plugins],
         "init": {library.location: init_symbols(case, library) for library in plugins},
     }
@@ -112,7 +111,7 @@ def load_in_host(
             "OPDOCTOR_PLUGIN": path,
             "OPDOCTOR_INIT": " ".join(init_symbols(case, library)),
         }
-        if (backend := case.backend_of(library)) and backend.binds_lazily:
+        if is_lazy(case, library):
             environ["OPDOCTOR_LAZY"] = "1"
         # If the helper did not load, the host's own main would run: list its libraries first.
         listing = run_child([system.loader, "--list", host.path], environ, doing)

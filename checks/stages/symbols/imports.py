@@ -14,7 +14,7 @@ from opdoctor.loader.interface import Opened
 from opdoctor.text import some
 
 from ...knowledge.libraries import is_the_hosts
-from ..dependencies.binding import lacks_a_library, unbound_in
+from ..dependencies.binding import is_lazy, lacks_a_library, unbound_in
 from ..dependencies.dating import comes_with, dated, is_only_a_release, stand_in
 from ..dependencies.link import host_process, link_of, openings, plugin_link, plugin_links
 from . import say
@@ -42,7 +42,7 @@ def _check(case: Case, library: Library, opened: Opened) -> Iterator[Outcome]:
     for importer, wanted, deferrable in unbound_in(case, library):
         if importer in found:  # Otherwise it is that of another CPU.
             unbound.setdefault(importer, []).append(wanted)
-        if deferrable and backend and backend.binds_lazily:
+        if deferrable and is_lazy(case, library):
             deferred.add(wanted)
 
     if backend and is_only_a_release(case) and stand_in(case, library):
