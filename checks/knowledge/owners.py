@@ -39,3 +39,9 @@ def provider_by_name(symbol: str) -> dict[str, str] | None:
     """The `library` and the linker's `flag` for a demangled name of a well-known library."""
     entries: list[dict[str, str]] = KNOWN.tables["providers"]
     return next((entry for entry in entries if re.match(entry["symbols"], symbol)), None)
+
+
+def dated_as(title: str | None) -> str | None:
+    """The release tables' name for the owner of this title, if they date its symbols."""
+    dated = (each for each in backends().values() if each.has_recorded_exports)
+    return next((each.package_name for each in dated if each.title == title), None)

@@ -79,6 +79,8 @@ class Backend:
     """How the imports begin with which a plugin registers ops while it loads."""
     distributions: tuple[str, ...] = ()
     """The names under which it is installed with pip, which requirements use for one another."""
+    front_ends: tuple[str, ...] = ()
+    """The distributions through which it is used, and which its plugins require in its place."""
     has_recorded_exports = False
     """The release tables know which of its releases exports which name."""
 

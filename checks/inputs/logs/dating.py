@@ -55,8 +55,7 @@ class Dating(NamedTuple):
             yield say("log-states", name=framework, version=self.installed)
 
 
-def date(clues: Clues, stated: Stated) -> Dating | None:
-    framework = say.tables["dated"][clues["owner"]]
+def date(framework: str, clues: Clues, stated: Stated) -> Dating | None:
     table = exports_of(framework)
     if not (table and (presence := table.presence(clues.get("symbol") or clues["name"]))):
         return None

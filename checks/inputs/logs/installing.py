@@ -10,6 +10,7 @@ from opdoctor.diagnosis.findings import Fix
 from opdoctor.text import Text, sentences
 
 from ...knowledge.cures import Setup, Wheel, cure, gpu_framework, index_options
+from ...knowledge.owners import dated_as
 from ...knowledge.releases import companions
 from ...knowledge.releases.builds import compile_steps, device_of, prebuilt
 from ...knowledge.releases.packages import Package, companions_of, entry_of, package
@@ -50,7 +51,7 @@ def fix_from_tables(rule: str, match: LogMatch, written: Fix) -> Fix | None:
         return _loading_its_package(match)
     known = package(name or "")
     # A name such as CANN's or libstdc++'s says nothing of the package's framework.
-    owner = say.tables["dated"].get(clues.get("owner"), clues.get("owner"))
+    owner = dated_as(clues.get("owner")) or clues.get("owner")
     framework = known.framework if known else owner if match.dating else None
     if known and (framework is None or (owner not in (None, framework) and owner != "Python")):
         return None

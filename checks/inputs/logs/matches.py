@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from opdoctor.privacy import remember, remember_from, shortened, split_without_secrets
 
+from ...knowledge.owners import dated_as
 from . import say
 from .clues import clues_of, runtime_of
 from .cues import CueSearch
@@ -165,10 +166,10 @@ def _read_match(
     runtime = kind.runtime or runtime_of(context)
     clues = clues_of(context | captured, runtime, stated)
     dating = None
-    if "name" in clues and clues.get("owner") in say.tables["dated"]:
+    if "name" in clues and (framework := dated_as(clues.get("owner"))):
         from .dating import date
 
-        if dating := date(clues, stated):
+        if dating := date(framework, clues, stated):
             clues |= dating.clues()
     if (reading := kind.read(clues)) is None:
         return None

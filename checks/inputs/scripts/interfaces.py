@@ -33,6 +33,8 @@ class Interface(NamedTuple):
     calls_op: str = _NOTHING
     ops_on_result: bool = False
     makes_op: str = _NOTHING
+    uses: str = _NOTHING
+    takes_function: str = _NOTHING
     brings_ops: str = _NOTHING
     idioms: Mapping[str, str] = {}
     finds_ops_by: Sequence[str] = ()

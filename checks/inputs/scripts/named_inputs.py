@@ -68,7 +68,7 @@ def _can_be_examined(script: Script, load: Load, path: str) -> bool:
     if load.kind == "library" or not script.runtimes:
         return identity.kind in ("elf", "macho", "pe", "archive") or bool(LIBRARY_NAME.search(path))
     # Beside a runtime, a library that is merely opened may be any helper, and no plugin at all.
-    return Files().image(path) is None or _is_a_plugin(path)
+    return Files().image(path) is None or _is_a_plugin(path) or script.gives_function_of(load)
 
 
 def _is_a_plugin(path: str) -> bool:

@@ -48,9 +48,16 @@ class Script:
         names += [
             each.name
             for each in interfaces().values()
-            if self.ops_called(each) or self.ops_made(each)
+            if self.ops_called(each)
+            or self.ops_made(each)
+            or any(re.fullmatch(each.uses, call.name) for call in self.calls)
         ]
         return [interfaces()[name] for name in dict.fromkeys(names)]
+
+    def gives_function_of(self, load: Load) -> bool:
+        patterns = "|".join(each.takes_function for each in interfaces().values())
+        given = (call.argument(0) for call in self.calls if re.fullmatch(patterns, call.name))
+        return any(isinstance(each, Foreign) and each.origin is load.event for each in given)
 
     def ops_made(self, interface: Interface) -> list[Event]:
         return [call for call in self.calls if re.fullmatch(interface.makes_op, call.name)]
