@@ -95,7 +95,8 @@ def _extension(event: Event, script_path: str) -> Load | None:
 
 
 def _path_given(call: Event) -> str:
-    value = call.argument(0, *KNOWN.tables["path_keywords"])
+    named = (call.keywords.get(each) for each in KNOWN.tables["surest_path_keywords"])
+    value = next(filter(None, named), call.argument(0, *KNOWN.tables["path_keywords"]))
     return text_of(_file_read(value) if isinstance(value, Foreign) else value)
 
 

@@ -195,7 +195,8 @@ def _before_its_framework(
     process, interface = host_process(case), interfaces().get(backend.name if backend else "")
     if not (interface and runtime and runtime.is_python_package and process and library.elf):
         return
-    may_bring_it = [*script.imports_of(interface.module), *script.unseen_code]
+    module = os.path.basename(runtime.location)  # A runtime may come in several packages.
+    may_bring_it = [*script.imports_of(module), *script.unseen_code]
     may_bring_it += [other.event for other in script.libraries]
     if any(before(load.event, may_bring_it)) or case.options.imports or load.event.is_dead:
         return
@@ -206,9 +207,9 @@ def _before_its_framework(
         finding = Finding(
             "framework-not-imported-first",
             "symbols",
-            say("before-import", name=library.name, module=interface.module),
-            Fix(say("fix-import-first", module=interface.module, place=place(load.event))),
-            interface.module,
+            say("before-import", name=library.name, module=module),
+            Fix(say("fix-import-first", module=module, place=place(load.event))),
+            module,
             script.path,
             (where(load.event), say("only-by-import", name=missing)),
             backend=interface.name,
