@@ -27,6 +27,7 @@ class Interface(NamedTuple):
     named_in: Sequence[str]
     advice: Mapping[str, str]
     aliases: Sequence[str] = ()
+    alternatives: Sequence[str] = ()
     loads_library: str = _NOTHING
     loads_model: str = _NOTHING
     model_suffixes: Sequence[str] = ()

@@ -195,8 +195,10 @@ def _before_its_framework(
     process, interface = host_process(case), interfaces().get(backend.name if backend else "")
     if not (interface and runtime and runtime.is_python_package and process and library.elf):
         return
-    module = os.path.basename(runtime.location)  # A runtime may come in several packages.
-    may_bring_it = [*script.imports_of(module), *script.unseen_code]
+    # The package with the libraries may be an alternative to the usual module, or only its part.
+    package = os.path.basename(runtime.location)
+    module = package if package in interface.alternatives else interface.module
+    may_bring_it = [*script.imports_of(module), *script.imports_of(package), *script.unseen_code]
     may_bring_it += [other.event for other in script.libraries]
     if any(before(load.event, may_bring_it)) or case.options.imports or load.event.is_dead:
         return
