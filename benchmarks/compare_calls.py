@@ -40,6 +40,12 @@ BUILDS = {
         f"""helpers_of openvino; ov_ops '{_each("NAME")}' -DMORE='{_each("SOUND(NAME)")}'
         check_openvino libop.so""",
     ),
+    "LiteRT": (
+        "litert",
+        f"""LITERT_ENV=tflite-runtime
+        registerer libop.so '-DBEFORE={_each('add_custom(resolver, "NAME", &registration, 1);')}'
+        check_litert libop.so:RegisterOps""",
+    ),
     "MindSpore": (
         "mindspore",
         f"""aot libop.so {_each("-Wl,--defsym,NAME=Scale")}

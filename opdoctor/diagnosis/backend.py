@@ -81,6 +81,10 @@ class Backend:
     """The names under which it is installed with pip, which requirements use for one another."""
     front_ends: tuple[str, ...] = ()
     """The distributions through which it is used, and which its plugins require in its place."""
+    predecessors: tuple[str, ...] = ()
+    """Its earlier distributions, which have another module and can be installed beside it."""
+    has_recorded_ops = False
+    """The release tables know each release's ops, so that a model needs no installation."""
     has_recorded_exports = False
     """The release tables know which of its releases exports which name."""
 

@@ -29,6 +29,9 @@ class Environment:
             is_unlisted = backend.distributions and not {e.name for e in copies}.intersection(
                 backend.distributions
             )
+            runtime = case.runtime(backend) if case and is_unlisted else None
+            if runtime and runtime.distribution in self.wheels:
+                continue  # It came inside another distribution, and has that one's version.
             if case and is_unlisted and (version := case.version_of(backend)):
                 self.versions[backend.package_name] = version
         self.versions |= dict(each.leaving for each in removals if each.leaving)

@@ -43,7 +43,9 @@ def check_runtimes(case: Case) -> Iterator[Outcome]:
 
 
 def _tables_suffice(case: Case, backend: Backend) -> bool:
-    """They know a release's names, and not its ops."""
+    """They know a release's names, and seldom its ops."""
+    if is_only_a_release(case) and backend.has_recorded_ops and not case.inputs.libraries:
+        return True
     if not is_only_a_release(case) or case.inputs.models or case.artifacts_of(backend):
         return False
     plugins = [each for each in case.libraries if case.recognised_backend(each) is backend]
