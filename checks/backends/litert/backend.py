@@ -36,7 +36,9 @@ def is_interpreter(image: Image) -> bool:
 class LiteRt(Backend):
     name = "litert"
     title = "LiteRT"
-    distributions = ("ai-edge-litert", "tflite-runtime")
+    distributions = ("ai-edge-litert", "ai-edge-litert-nightly")
+    predecessors = ("tflite-runtime",)
+    has_recorded_ops = True
     suffixes = (".tflite",)
     precedence = -3
     shared_symbols = r"tflite::|TfLite"

@@ -66,7 +66,7 @@ class CustomOps(OpTable):
         if not self.is_complete or self._is_refused(required):
             return not self.is_complete
         is_flex = required.label.startswith(_FLEX)
-        has_flex = release_of(self.case)[0] not in ("", *BACKEND.distributions)
+        has_flex = release_of(self.case)[0].startswith(("tensorflow", "tf-"))
         return bool(
             (delegates(self.case) and applies_delegates(self.case))
             or (is_flex and has_flex)

@@ -70,7 +70,7 @@ def release_of(case: Case) -> tuple[str, str]:
         return runtime.distribution or "", runtime.version or ""
     described = case.target.description
     name, _, version = ((described and described.release) or "").partition("==")
-    return (name, version) if name in BACKEND.distributions else ("", "")
+    return (name, version) if name in (BACKEND.package_name, *BACKEND.predecessors) else ("", "")
 
 
 def recorded(case: Case) -> Release | None:

@@ -106,14 +106,14 @@ def read_ops(path: str) -> Uses:
 
 
 @cache
-def _built_in_names() -> list[str]:
+def built_in_names() -> list[str]:
     return str(say.tables["built_in_ops"]).split()
 
 
 def _op(file: _Buffer, table: int) -> Op:
     # The field of one byte ran out at 127, and old files have only that.
     code = max(file.number(table, 0, "<b"), file.number(table, 3, "<i"))
-    text, names = file.vector(table, 1)[:_LONGEST_NAME], _built_in_names()
+    text, names = file.vector(table, 1)[:_LONGEST_NAME], built_in_names()
     name = names[code] if 0 <= code < len(names) else f"#{code}"
     custom = decoded(file.data[text.start : text.stop])
     return Op(code, custom if code == CUSTOM else name, file.number(table, 2, "<i", 1))
