@@ -38,6 +38,8 @@ class Record:
         for event in called.events:
             if "attempt" in event:
                 self.attempts.append({**event, "faults": []})
+            elif "withdrawn" in event:
+                del self.attempts[-1:]
             elif self.attempts and event.keys() & {"refused", "returned"}:
                 self.attempts[-1].update(event)
             elif self.attempts and event.keys() & FAULTS:

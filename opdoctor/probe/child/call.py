@@ -77,6 +77,10 @@ class Call:
         """Part of the call had to be guessed, so a refusal may not be the arrays' fault."""
         self.record(guessed=True)
 
+    def withdraw(self) -> None:
+        """The last attempt only showed how to make the next, and says nothing of the op."""
+        self.record(withdrawn=True)
+
     def unwritten(self, like: Any) -> Any:
         """Within an attempt: an output for a kernel to fill."""
         numpy = import_module("numpy")
