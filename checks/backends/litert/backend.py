@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from opdoctor.diagnosis.backend import Backend, Runtime
 from opdoctor.diagnosis.case import Case
@@ -17,10 +18,14 @@ from opdoctor.text import Text
 
 from . import say
 
+if TYPE_CHECKING:
+    from opdoctor.probe.children import Run
+
 CREATE, DESTROY = "tflite_plugin_create_delegate", "tflite_plugin_destroy_delegate"
 IDENTIFIER = b"TFL3"
 
 _ADD_CUSTOM = b"_ZN6tflite17MutableOpResolver9AddCustomEPKcPK18TfLiteRegistrationi"
+_IN_A_PLUGIN = rb"tflite|TfLite|tensorflow/lite/"
 _INTERPRETER_MARKS = (
     b"TfLiteInterpreterCreate",
     b"Java_org_tensorflow_lite_NativeInterpreterWrapper_run",
@@ -64,7 +69,7 @@ class LiteRt(Backend):
         """`lib.so:Registerer`. MindSpore's kernels are named in the same way."""
         path, _, name = argument.rpartition(":")
         image = Files().image(path) if name.isidentifier() and os.path.isfile(path) else None
-        return (path, name) if image and image.data.find(b"MutableOpResolver") >= 0 else None
+        return (path, name) if image and re.search(_IN_A_PLUGIN, image.data) else None
 
     def find_runtime(self, case: Case) -> Runtime | None:
         from .installation import describe
@@ -73,6 +78,13 @@ class LiteRt(Backend):
 
     def how_to_install(self) -> Text:
         return say("how-to-install")
+
+    def fix_for_failed_start(self, run: Run) -> Text | None:
+        return (
+            say("fix-numpy")
+            if re.search(r"_ARRAY_API|numpy\.core\.multiarray", f"{run.cause} {run.output}")
+            else None
+        )
 
     def provides(self, soname: str) -> bool:
         return re.match(r"lib(tensorflow-?lite(_c|_jni)?|LiteRt)\.so", soname) is not None

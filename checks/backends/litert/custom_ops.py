@@ -11,7 +11,7 @@ from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.findings import Finding, Outcome, Skip, Stage
 from opdoctor.diagnosis.inputs import Artifact
 from opdoctor.diagnosis.report import NOT_REACHED
-from opdoctor.text import some
+from opdoctor.text import sentences, some
 
 from ...knowledge.ops import OP_PACKAGES
 from ...stages.model.findings import model_finding
@@ -52,7 +52,7 @@ class CustomOps(OpTable):
 
     @property
     def has_plugins(self) -> bool:
-        return bool(self.registered)
+        return bool(registerers(self.case))
 
     def compare(self, required: RequiredOp) -> list[Outcome] | None:
         is_prepared = (
@@ -142,6 +142,8 @@ def _provided(package: dict[str, str], required_ops: Sequence[RequiredOp]) -> Fi
     kind, ops = package["kind"], some(dict.fromkeys(each.label for each in required_ops))
     words = {"ops": ops, "package": package["name"], "load": package["load"]}
     message, fix = say(f"op-{kind}", **words), say(f"fix-op-{kind}", **words)
+    if all(each.label in say.tables["xnnpack_ops"] for each in required_ops):
+        fix = sentences(fix, say("fix-xnnpack"))
     stage: Stage = "model" if kind == "left" else "registration"
     rule = say.tables["rule_for_provider"][kind]
     return model_finding(required_ops[0], rule, message, fix, stage=stage)

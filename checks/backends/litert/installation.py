@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from ...knowledge.releases.records import Release
     from .model_file import Op
 
+_OLDEST_NUMPY = (1, 23, 2)  # That ai-edge-litert accepts.
+
 
 def describe(case: Case) -> Runtime | None:
     python, wheels = case.target.python, installed_wheels(case)
@@ -104,8 +106,12 @@ def upgrade(case: Case, ops: Sequence[Op]) -> Fix:
         say("first-enough", name=first.name, version=first.version),
         say("fix-import") if first.name != release_of(case)[0] else None,
     )
-    install = Install(first.name, f">={first.version}")
-    return Fix(text, actions=(install,) if setup_of(case, BACKEND) else ())
+    if (setup := setup_of(case, BACKEND)) is None:
+        return Fix(text)
+    # pip would raise NumPy for a dependency, and tflite-runtime then no longer imports.
+    numpy = setup.others.get("numpy", "")
+    kept = ("numpy<2",) if _OLDEST_NUMPY <= numbers(numpy) < (2,) else ()
+    return Fix(text, actions=(Install(first.name, f">={first.version}", options=kept),))
 
 
 def advise_linking(case: Case, finding: Finding) -> Advice | None:

@@ -81,13 +81,13 @@ def main(probe: Probe) -> None:
     request = probe.request
     with probe.step("runtime"):
         api = import_module(request["module"])
-        import_module("numpy")
+        with open(request["tiny"], "rb") as file:
+            tiny = file.read()
+        api.Interpreter(model_content=tiny)  # Only now does it bind to NumPy.
     probe.prepare_host()
     for path in request["plugins"]:
         is_looked_in = any(path == each for each, _ in request["registerers"])
         probe.load_plugin(path, partial(ctypes.CDLL, mode=ctypes.RTLD_GLOBAL * is_looked_in))
-    with open(request["tiny"], "rb") as file:
-        tiny = file.read()
     with suppress(TypeError, AttributeError, LookupError):  # Old releases take only names.
         with_resolver(api, tiny, partial(_register, probe))
     delegates = []

@@ -30,6 +30,10 @@ def interpreter_calls(case: Case) -> list[Event]:
     return [x.event for x in loads if x.interface and x.interface.name == BACKEND.name]
 
 
+def has_unseen_code(case: Case) -> bool:
+    return bool(case.options.preloads) or any(script.unseen_code for script in scripts(case))
+
+
 def loads_of(case: Case, library: Library) -> list[Load]:
     found = ((script, load) for script in scripts(case) for load in script.libraries)
     return [load for script, load in found if library_for(case, script, load) is library]
@@ -61,7 +65,7 @@ def delegates(case: Case) -> list[Library]:
 
 def applies_delegates(case: Case) -> bool:
     calls = interpreter_calls(case)
-    return not calls or any(call.argument(2, "experimental_delegates") for call in calls)
+    return not calls or any(x.argument(2, "experimental_delegates") is not None for x in calls)
 
 
 def _in_scripts(case: Case) -> list[tuple[object, Event]]:
@@ -78,7 +82,8 @@ def registerers(case: Case) -> list[Registerer]:
     for name, call in _in_scripts(case):
         if isinstance(name, str) and HOLE not in name:
             holders = [each for each in plugins(case) if trace_of(each, name)]
-            holders += [each for each in plugins(case) if each not in delegates(case)]
+            if not has_unseen_code(case):  # Or that may bring the function.
+                holders += [each for each in plugins(case) if each not in delegates(case)]
             found |= {name: Registerer(name, holders[0], call)} if holders else {}
     return list(found.values())
 
@@ -89,10 +94,17 @@ def unexplained(case: Case) -> list[Library]:
     return [each for each in plugins(case) if each not in known]
 
 
+def untried(case: Case) -> list[Event]:
+    """The calls with a registerer that is a Python object, or is in no library at hand."""
+    names = [each.name for each in registerers(case)]
+    return list(dict.fromkeys(call for name, call in _in_scripts(case) if name not in names))
+
+
 def may_add_more(case: Case, by_delegate: bool = True) -> bool:
     """Whether the application has a source of ops that cannot be tried here."""
-    names = {each.name for each in registerers(case)}
-    if any(not isinstance(name, str) or name not in names for name, _ in _in_scripts(case)):
+    if untried(case):
+        return True
+    if case.inputs.scripts and not interpreter_calls(case):  # A library such as pycoral makes it.
         return True
     if by_delegate and interpreter_calls(case) and applies_delegates(case) and not delegates(case):
         return True

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 
+from opdoctor.diagnosis.actions import Install
 from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.findings import Detail, Finding, Outcome, Passed, Skip
 from opdoctor.diagnosis.inputs import Library
 from opdoctor.probe.children import Run
 from opdoctor.text import Text, some
 
-from ...inputs.scripts.events import where
-from ...inputs.scripts.script import scripts
+from ...inputs.scripts.events import place, where
 from ...inputs.scripts.set_up import is_global_load
 from ...inputs.scripts.wording import as_sure_as
 from ...stages.load.entry_points import likely_init_functions, not_offered, offers
 from ...stages.load.failures import crash_finding, in_function, not_reached
 from ...stages.model.findings import registration_finding
+from ...stages.model.plugins import linked_images
 from ...stages.model.unresolved import ops_title
 from ...stages.run.control import broken_runtime
 from . import say
@@ -27,10 +29,12 @@ from .plugins import (
     Registerer,
     delegate_call,
     delegates,
+    has_unseen_code,
     loads_of,
     plugins,
     registerers,
     unexplained,
+    untried,
 )
 
 
@@ -57,8 +61,12 @@ def _out_of_scope(case: Case, registerer: Registerer) -> Iterator[Finding]:
     """A name is looked up in the global scope, where ctypes puts no library unless it is told."""
     name, library, call = registerer
     loads = loads_of(case, library)
-    unseen = any(script.unseen_code for script in scripts(case)) or case.options.preloads
-    if call and loads and not (unseen or any(map(is_global_load, loads))):
+    # A library that links the interpreter's own is searched from there too.
+    runtime = case.runtime(BACKEND)
+    own = f"{os.path.realpath(runtime.location)}/" if runtime else "/"
+    if any(os.path.realpath(each.path).startswith(own) for each in linked_images(case, library)):
+        return
+    if call and loads and not (has_unseen_code(case) or any(map(is_global_load, loads))):
         message, fix = say("not-global", name=name, library=library.name), say("fix-global")
         evidence = where(loads[0].event), where(call)
         finding = registration_finding(
@@ -71,10 +79,12 @@ def check_registration(case: Case) -> Iterator[Outcome]:
     for library in unexplained(case):
         reason = say("name-it", path=library.path, names=some(likely_init_functions(library)))
         yield Skip("ops-not-listed", "registration", reason, path=library.path)
+    for call in untried(case):
+        yield Skip("ops-not-listed", "registration", say("untried", place=place(call)))
     if (run := verdicts(case)) is None:
         return
     if run.result("runtime") is None:
-        yield broken_runtime(BACKEND, run)
+        yield _broken(run)
         return
     yield from (not_reached(x, "registration") for x in plugins(case) if x not in usable(case))
     steps = [(x.library, x.name, x.name) for x in registerers(case)]
@@ -87,6 +97,13 @@ def check_registration(case: Case) -> Iterator[Outcome]:
         elif library in usable(case):
             reason = say("not-listed", name=library.name, reason=run.failure)
             yield Skip("ops-not-listed", "registration", reason, path=library.path)
+
+
+def _broken(run: Run) -> Outcome:
+    outcome = broken_runtime(BACKEND, run)
+    if isinstance(outcome, Finding) and BACKEND.fix_for_failed_start(run):
+        return replace(outcome, fix=replace(outcome.fix, actions=(Install("numpy", "<2"),)))
+    return outcome
 
 
 def _delegate(case: Case, library: Library, result: dict[str, str]) -> Iterator[Outcome]:
