@@ -85,6 +85,8 @@ class Backend:
     """Its earlier distributions, which have another module and can be installed beside it."""
     has_recorded_ops = False
     """The release tables know each release's ops, so that a model needs no installation."""
+    made_in_home: tuple[str, ...] = ()
+    """Empty folders that its import makes below the home folder."""
     has_recorded_exports = False
     """The release tables know which of its releases exports which name."""
 

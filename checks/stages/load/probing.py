@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
-from opdoctor.diagnosis.case import Case
+from opdoctor.diagnosis.case import Case, fact
 from opdoctor.diagnosis.inputs import Library
+from opdoctor.diagnosis.registry import backends
 from opdoctor.formats.files import encoded
 from opdoctor.probe.children import Run, not_started, run_child, run_script
 from opdoctor.probe.compiler import BuildError, Recipe, build
@@ -38,6 +40,7 @@ def run_probe(
     )
     if python is None:
         return not_started(say("no-python"))
+    _leave_home_as_found(case.environment or case)
     runtimes = list(filter(None, map(case.runtime_of, plugins)))
     dlls = [link for link in found if isinstance(link, DllLink)]
     added = [each for link in dlls for each in link.dll_folders]
@@ -65,6 +68,21 @@ def run_probe(
     return run_script(
         python.command, script, {**host, **request, **windows}, environ, case.options.timeout, doing
     )
+
+
+@fact
+def _leave_home_as_found(case: Case) -> None:
+    """Any probe may import a runtime, through a package. Only a new and empty folder goes."""
+
+    def remove(folder: Path) -> None:
+        with suppress(OSError):
+            folder.rmdir()
+
+    home = os.path.expanduser("~")
+    for name in (name for each in backends().values() for name in each.made_in_home):
+        for part in (*reversed(Path(name).parents[:-1]), name):
+            if not os.path.lexists(folder := Path(home, part)):
+                case.cleanup.callback(remove, folder)
 
 
 def _import_path(case: Case) -> list[str]:
