@@ -102,6 +102,11 @@ class Backend:
         """Its usual one, for pip and for the release tables."""
         return self.distributions[0] if self.distributions else self.name
 
+    @property
+    def wheel_names(self) -> tuple[str, ...]:
+        """Of every distribution that stands for it."""
+        return (*self.distributions, *self.front_ends, *self.predecessors)
+
     def recognises(self, library: Library) -> bool:
         raise NotImplementedError
 

@@ -38,8 +38,7 @@ def members(case: Case) -> list[Member]:
     found, wheels = [], installed_wheels(case)
     for backend in case.backends:
         runtime = case.runtime(backend)
-        names = (*backend.distributions, *backend.front_ends)
-        owners = [wheels[name] for name in names if name in wheels]
+        owners = [wheels[name] for name in backend.wheel_names if name in wheels]
         if runtime and runtime.is_python_package:
             owners = owners or [
                 *filter(None, [distribution_holding(f"{runtime.location}/__init__.py")])
@@ -67,11 +66,7 @@ def members(case: Case) -> list[Member]:
 def dependents(case: Case) -> dict[Distribution, Backend]:
     if case.environment:
         return dependents(case.environment)
-    runtimes = {
-        name: each
-        for each in backends().values()
-        for name in (*each.distributions, *each.front_ends)
-    }
+    runtimes = {name: each for each in backends().values() for name in each.wheel_names}
     wheels, found = installed_wheels(case), {}
     beneath = with_requirements(case, (wheels[name] for name in runtimes if name in wheels))
     for wheel in wheels.values():

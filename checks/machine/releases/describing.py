@@ -41,11 +41,7 @@ def _described(name: str, known: Package | None, version: str) -> Description:
         source = say("goes-with", name=known.name, version=found.version)
         found = next(iter(frameworks_for(known.name, found.version)), None)
         known = package(known.framework)
-    by_package = {
-        name: each
-        for each in backends().values()
-        for name in (*each.distributions, *each.predecessors)
-    }
+    by_package = {name: each for each in backends().values() for name in each.wheel_names}
     backend = by_package.get(known.same_as) if known else None
     if not (backend and found):
         return Description(source, release=f"{name}=={version}")
