@@ -1,6 +1,7 @@
 """`opdoctor` with no command, and `opdoctor check NAME`."""
 
 import json
+import re
 
 import pytest
 from support import ids, opdoctor, wording
@@ -138,4 +139,9 @@ def test_the_same_faults_in_env(env):
     env.install(*RUNTIME, native=1)
     described = json.loads(opdoctor("env", "--python", env.python, "--format", "json").stdout)
     assert described["verdict"] == "fail"
-    assert list(map(wording, described["findings"])) == list(map(wording, env.report()["findings"]))
+    # `env` is for posting, so it hides the user's name in the interpreter's path.
+    posted, own = (
+        [re.sub(r"\S+/bin/python", "python", wording(each)) for each in report["findings"]]
+        for report in (described, env.report())
+    )
+    assert posted == own
