@@ -16,6 +16,7 @@ from . import say
 
 if TYPE_CHECKING:
     from opdoctor.formats.binary import Import
+    from opdoctor.probe.children import Run
 
 FFI_MARK, PJRT_ENTRY = b"XLA_FFI_CallFrame\0", b"GetPjrtApi"
 _GET_API = b"XLA_FFI_GetApi"
@@ -83,6 +84,10 @@ class Jax(Backend):
             about=About((symbol,)),
         )
         return finding, wanted
+
+    def fix_for_failed_start(self, run: Run) -> Text | None:
+        is_skew = "jaxlib" in (run.error or "") and "version" in (run.error or "")
+        return say("fix-one-release") if is_skew else None
 
     def run_control(self, case: Case, runtime: Runtime | None) -> Iterable[Outcome]:
         from .control import run_control

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _COUNT = r"Wrong number of (arguments|results): expected (?:at least )?(\d+)"
 _KINDS = {"F": "float", "S": "int", "U": "uint", "C": "complex", "BF": "bfloat", "PRED": "bool"}
+_OUTPUT = r"out(put)?\d*"
 _MOST_CORRECTIONS = 6
 
 
@@ -21,11 +22,9 @@ def _run(name: str, call: Call, results: list[Any], arrays: list[Any]) -> list[A
     jax, numpy = import_module("jax"), import_module("numpy")
     ffi = getattr(jax, "ffi", None) or import_module("jax.extend.ffi")
     extras = {key: each[()] for key, each in call.extras.items()}
-    given = [extras.pop(key) for key in sorted(extras) if re.fullmatch(r"out(put)?\d*", key)]
+    given = [extras.pop(key) for key in sorted(extras) if re.fullmatch(_OUTPUT, key)]
     like = arrays[0] if arrays else numpy.zeros(4, "float32")
     outputs = given or [like.astype(dtype or like.dtype) for dtype in results]
-    if not given:
-        call.doubt_inputs()
     extras = {key: str(x) if x.dtype.kind == "U" else x for key, x in extras.items()}
     return [numpy.array(each) for each in ffi.ffi_call(name, outputs)(*arrays, **extras)]
 
@@ -36,41 +35,47 @@ def _call_handler(name: str, call: Call) -> None:
         "arguments": [None] * (call.count_given() or 1),
         "results": [None],
     }
-    shapes: dict[int, list[int]] = {}
-    for _ in range(_MOST_CORRECTIONS):
-        inputs = types["arguments"]
-        slots = [("", x or "float32", shapes.get(at, [4, 4])) for at, x in enumerate(inputs)]
-        slots = [("", None, None)] * len(inputs) if call.count_given() else slots
-        if call.tensors(partial(_run, name, call, types["results"]), slots) or call.has_real_inputs:
+    ranks: dict[int, int] = {}
+    for left in reversed(range(_MOST_CORRECTIONS)):
+        run = partial(_run, name, call, types["results"])
+        if call.count_given():
+            has_returned = call.tensors(run, [("", None, None)] * call.count_given())
+        else:
+            wanted = enumerate(types["arguments"])
+            arrays = [call.array(x or "float32", [4] * ranks.get(at, 2)) for at, x in wanted]
+            has_returned = call.attempt(
+                partial(run, arrays), {str(at): x for at, x in enumerate(arrays)}
+            )
+        before = repr((types, ranks))
+        if not has_returned and left:
+            _correct(call.refusal, types, ranks, bool(call.count_given()))
+        if before == repr((types, ranks)):
+            is_shaped = any(re.fullmatch(_OUTPUT, key) for key in call.extras)
+            if not (is_shaped or re.search("Wrong (number of a|buffer)", call.refusal)):
+                call.doubt_inputs()
             return
-        count, bad = (
-            re.search(_COUNT, call.refusal),
-            re.search(r"operands at: ([\d, ]+)", call.refusal),
-        )
-        wanted = re.findall(r"Wrong buffer (dtype|rank): expected ([A-Z]*)(\d*)", call.refusal)
-        if count:
-            types[count[1]] = [None] * int(count[2])
-        elif not (bad and wanted):
-            return
-        for at, (what, kind, size) in zip(map(int, bad[1].split(",")) if bad else (), wanted):
-            if what == "rank":
-                shapes[at] = [4] * int(size)
-            elif at < len(inputs) + len(types["results"]):
-                side = inputs if at < len(inputs) else types["results"]
-                side[at % len(inputs) if side is inputs else at - len(inputs)] = _KINDS[kind] + size
+        call.withdraw()
 
 
-def _start_plugin(path: str, call: Call) -> None:
-    client = import_module("jaxlib.xla_client")
+def _correct(refusal: str, types: dict[str, list[Any]], ranks: dict[int, int], given: bool) -> None:
+    """Where the arguments are `given`, only the results are open."""
+    count, bad = re.search(_COUNT, refusal), re.search(r"operands at: ([\d, ]+)", refusal)
+    if count and not (given and count[1] == "arguments"):
+        types[count[1]] = [None] * int(count[2])
+    wanted = re.findall(r"Wrong buffer (dtype|rank): expected ([A-Z]*)(\d*)", refusal)
+    operands = [(side, at) for side in types for at in range(len(types[side]))]
+    for place, (what, kind, size) in zip(map(int, bad[1].split(",")) if bad else (), wanted):
+        side, at = operands[min(place, len(operands) - 1)]
+        if given and side == "arguments":
+            continue
+        if what == "dtype":
+            types[side][at] = _KINDS[kind] + size
+        elif side == "arguments":
+            ranks[at] = int(size)
 
-    def start() -> None:
-        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-        client.load_pjrt_plugin_dynamically(path, path)
-        client.initialize_pjrt_plugin(path)
-        client.make_c_api_client(path)
 
-    if not call.attempt(start, {}) and "later version than the framework" in call.refusal:
-        call.report("plugin-api-too-new", "pjrt-refuses", "fix-pjrt-newer", severity="error")
+def _list_devices(client: Any, call: Call) -> None:
+    call.attempt(client.local_devices, {}, examine=False)
 
 
 def calls(probe: Probe) -> Iterator[Any]:
@@ -87,5 +92,5 @@ def calls(probe: Probe) -> Iterator[Any]:
                 yield name, path, partial(_call_handler, target["known_as"])
             else:
                 yield name, path, lambda call: call.skip("not-callable")
-    for path in probe.request["pjrt"]:
-        yield "PJRT_Client_Create", path, partial(_start_plugin, path)
+    for path, client in probe.kept.get("clients", {}).items():
+        yield "PJRT_Client_Devices", path, partial(_list_devices, client)

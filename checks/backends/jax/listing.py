@@ -30,13 +30,22 @@ def plugins(case: Case) -> list[Library]:
 
 
 def imported(case: Case) -> list[str]:
-    packages = (module for package in case.inputs.packages for module in package.modules)
-    return list(dict.fromkeys((*case.options.imports, *packages)))
+    modules = [module for each in case.inputs.packages for module in each.modules]
+    modules += [module for each in case.inputs.distributions for module in each.modules]
+    return list(dict.fromkeys((*case.options.imports, *modules)))
+
+
+def is_released_with_jaxlib(case: Case, library: Library) -> bool:
+    wheel = case.distribution_of(library)
+    return bool(
+        wheel and wheel.name.startswith("jax-") and wheel.version == case.version_of(BACKEND)
+    )
 
 
 @fact
 def run_listing(case: Case, first_call: int | None) -> Run | None:
-    if not (case.target.runs_code and case.runtime(BACKEND)):
+    python = case.target.python if case.target.runs_code and case.runtime(BACKEND) else None
+    if not (python and python.find("jax/__init__.py")):
         return None
     loaded = [each for each in plugins(case) if loads(case, each)]
     if plugins(case) and not loaded:

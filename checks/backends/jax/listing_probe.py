@@ -7,7 +7,7 @@ import ctypes
 import os
 import sys
 from importlib import import_module, util
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:
     from opdoctor.probe.child.harness import Probe
@@ -35,7 +35,7 @@ def _file_of(handler: Any) -> str:
         unwrap = _python_api("PyCapsule_GetPointer", _POINTER, ctypes.py_object, _POINTER)
         info = (ctypes.c_char_p * 4)()
         ctypes.CDLL(None).dladdr(_POINTER(unwrap(capsule, name)), info)
-        return os.path.realpath(os.fsdecode(info[0]))
+        return os.path.realpath(os.fsdecode(cast("bytes", info[0])))
     return ""
 
 
@@ -94,11 +94,17 @@ def _handlers(library: ctypes.CDLL, path: str, function: str) -> Any:
     return getattr(module, function[:-2])()
 
 
+def _watch_discovery(client: Any, found: list[str]) -> None:
+    def load(name: str, path: str, real: Any = client.load_pjrt_plugin_dynamically) -> Any:
+        found.append(str(path))
+        return real(name, path)
+
+    client.load_pjrt_plugin_dynamically = load
+
+
 def _pjrt_refusal(client: Any, name: str, version: int) -> str:
     """jaxlib's verdict on an empty plugin of this version: a real one's start takes the device."""
-    table = (ctypes.c_uint64 * _TABLE_WORDS)(
-        *[ctypes.cast(_SUCCEED, _POINTER).value] * _TABLE_WORDS
-    )
+    table = (_POINTER * _TABLE_WORDS)(*[ctypes.cast(_SUCCEED, _POINTER)] * _TABLE_WORDS)
     table[: _VERSION_WORD + 1] = [8 * _TABLE_WORDS, 0, 24, 0, version]
     try:
         client.load_pjrt_plugin_with_c_api(name, _capsule(table, _PJRT_CAPSULE))
@@ -108,21 +114,33 @@ def _pjrt_refusal(client: Any, name: str, version: int) -> str:
     return ""
 
 
-def _examine_pjrt(client: Any, path: str, result: dict[str, Any]) -> None:
-    entry = ctypes.CDLL(path, os.RTLD_LAZY).GetPjrtApi
-    entry.restype = ctypes.POINTER(ctypes.c_uint64)
-    version = entry()[_VERSION_WORD]
-    result["version"] = [version & 0xFFFFFFFF, version >> 32]
-    result["refusal"] = _pjrt_refusal(client, f"copy of {path}", version)
-    # No jaxlib takes this major version, and its refusal names its own.
-    result["own"] = _pjrt_refusal(client, f"beside {path}", 999)
+def _examine_pjrt(probe: Probe, client: Any, path: str) -> None:
+    with probe.step("pjrt", path, plugin=True) as result:
+        entry = ctypes.CDLL(path, os.RTLD_LAZY).GetPjrtApi
+        entry.restype = ctypes.POINTER(ctypes.c_uint64)
+        version = entry()[_VERSION_WORD]
+        result["version"] = [version & 0xFFFFFFFF, version >> 32]
+        refusal = result["refusal"] = _pjrt_refusal(client, f"copy of {path}", version)
+    if "calls" in probe.request and not refusal:
+        with probe.step("start", path, plugin=True) as result:
+            try:
+                client.load_pjrt_plugin_dynamically(path, path)
+                client.initialize_pjrt_plugin(path)
+                probe.kept.setdefault("clients", {})[path] = client.make_c_api_client(path)
+            except Exception as error:  # noqa: BLE001
+                result["refusal"] = str(error)
 
 
 def main(probe: Probe) -> None:
     request = probe.request
     with probe.step("runtime"):
-        os.environ.update(JAX_PLATFORMS="cpu", PJRT_NAMES_AND_LIBRARY_PATHS="")
+        named = os.environ.pop("PJRT_NAMES_AND_LIBRARY_PATHS", "").split(",")
+        found = [each.partition(os.pathsep)[2] for each in named if not each.endswith(".json")]
+        takes_plugins = os.environ.get("JAX_PLATFORMS") != "cpu" and "compute" not in request
+        os.environ.update(JAX_PLATFORMS="cpu", XLA_PYTHON_CLIENT_PREALLOCATE="false")
+        os.environ["TF_CPP_MIN_LOG_LEVEL"] = "0"  # Only its log has jaxlib's PJRT version.
         client = import_module("jaxlib.xla_client")
+        _watch_discovery(client, found)
         registry = probe.kept["registry"] = _Registry(client)
         jax = import_module("jax")
     probe.prepare_host()
@@ -132,15 +150,16 @@ def main(probe: Probe) -> None:
     for path, library in libraries.items():
         with probe.step("register", path, plugin=True):
             for name, function, platform, version, more in request["targets"].get(path, ()):
-                found = _handlers(library, path, function)
-                for each in [(name, found)] if name else dict(found).items():
+                handlers = _handlers(library, path, function)
+                for each in [(name, handlers)] if name else dict(handlers).items():
                     registry.add(*each, platform, version, **more)
             registry.try_the_rest([os.path.realpath(path)])
     with probe.step("targets") as result:
         result["all"] = registry.targets
-    for path in request.get("pjrt", ()):
-        with probe.step("pjrt", path, plugin=True) as result:
-            _examine_pjrt(client, path, result)
+    given = request.get("pjrt", [])
+    others = set(map(os.path.realpath, filter(os.path.isfile, found))) if takes_plugins else set()
+    for path in [*given, *sorted(others - set(map(os.path.realpath, given)))]:
+        _examine_pjrt(probe, client, path)
     if "compute" in request:
         with probe.step("model"):
             values = import_module("numpy").array(request["compute"], "float32")

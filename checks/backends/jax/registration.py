@@ -69,7 +69,12 @@ def check_registration(case: Case) -> Iterator[Outcome]:
         if own:
             yield Passed("registration")
             rows = (
-                say("row", name=x.name or x.function, platform=x.platform or "-") for x, _ in own
+                say(
+                    "row" if x.platform else "row-bare",
+                    name=x.name or x.function,
+                    platform=x.platform,
+                )
+                for x, _ in own
             )
             yield Detail(ops_title(library), [(0, row) for row in rows])
         elif BACKEND.recognises(library) and not is_pjrt_plugin(library):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from opdoctor.diagnosis.actions import Install, Rebuild
 from opdoctor.diagnosis.case import Case
@@ -13,9 +14,10 @@ from opdoctor.text import Text
 
 from ...knowledge.versions import numbers
 from . import say
-from .backend import BACKEND, FFI_MARK, holds
+from .backend import BACKEND, FFI_MARK, holds, is_pjrt_plugin
 from .handlers import compiled_api
-from .listing import listed, plugins
+from .listing import is_released_with_jaxlib, listed, plugins
+from .pjrt import has_device_plugin
 
 _REFUSAL = re.compile(r"handler's API version \(0\.(\d+)\).*framework's API version \(0\.(\d+)\)")
 
@@ -37,11 +39,22 @@ def installed_api(case: Case) -> int | None:
 
 
 def check_versions(case: Case) -> Iterator[Outcome]:
-    for library in filter(BACKEND.recognises, plugins(case)):
-        answers = [said for x, said in listed(case) or () if x.library is library and x.is_typed]
-        if refused := next(filter(None, map(_REFUSAL.search, answers)), None):
+    # A PJRT plugin's handlers are for the XLA inside it.
+    for library in (x for x in plugins(case) if BACKEND.recognises(x) and not is_pjrt_plugin(x)):
+        answers = [
+            (x, said) for x, said in listed(case) or () if x.library is library and x.is_typed
+        ]
+        if refused := next(filter(None, (_REFUSAL.search(said) for _, said in answers)), None):
             quote = say("jaxlib-says", message=refused[0])
-            yield _mismatch(case, library, int(refused[1]), int(refused[2]), quote)
+            finding = _mismatch(case, library, int(refused[1]), int(refused[2]), quote)
+            is_used = has_device_plugin(case) or any(
+                x.platform in ("Host", None) for x, said in answers if said
+            )
+            yield (
+                finding
+                if is_used
+                else replace(finding.with_evidence(say("no-device-plugin")), severity="warning")
+            )
         elif not answers and holds(library, FFI_MARK) and case.version_of(BACKEND):
             yield from _by_reading(case, library)
 
@@ -50,7 +63,8 @@ def _by_reading(case: Case, library: Library) -> Iterator[Outcome]:
     wanted, own = compiled_api(case, library), installed_api(case)
     if wanted is None or own is None:
         reason = say("api-unknown", name=library.name)
-        yield Skip("ops-not-listed", "registration", reason, case.target.runs_code, library.path)
+        is_open = not is_released_with_jaxlib(case, library)
+        yield Skip("ops-not-listed", "registration", reason, is_open, library.path)
     elif wanted > own > 0 or own > wanted == 0:  # A jaxlib of API 0.0 asks for no version.
         yield _mismatch(case, library, wanted, own, None)
 
