@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +18,7 @@ from opdoctor.text import Text
 from . import say
 
 if TYPE_CHECKING:
+    from opdoctor.formats.binary import Import
     from opdoctor.probe.children import Run
 
 DEVICE_ROOT, DEVICE_ENTRY = "CUSTOM_DEVICE_ROOT", "InitPlugin"
@@ -34,12 +35,13 @@ class Paddle(Backend):
     title = "PaddlePaddle"
     binds_lazily = True
     suffixes = (".pdmodel", ".json", "__model__")
-    variable_prefixes = ("CUSTOM_DEVICE_ROOT", "PADDLE_CUSTOM_DEVICE_")
+    variable_prefixes = ("CUSTOM_DEVICE_PATH", "CUSTOM_DEVICE_DIR", "PADDLE_CUSTOM_DEVICE_")
     listing_script = Path(__file__).with_name("listing_probe.py")
     registration_marks = (*OP_MARKS, *KERNEL_MARKS)
     always_called = (*registration_marks, b"_ZN6paddle21CustomOpKernelContext24ValidateAndAssign")
     distributions = ("paddlepaddle", "paddlepaddle-gpu", "paddlepaddle-xpu", "paddlepaddle-dcu")
     has_recorded_exports = True
+    made_in_home = (".cache/paddle/dataset",)
     own_symbols = r"paddle::(OpMetaInfo|CustomOpKernelContext|Tensor::)|common::enforce::|PD_[A-Z]"
     shared_symbols = r"(paddle|phi|pir|common::enforce)::"
     device_symbols = (
@@ -57,7 +59,7 @@ class Paddle(Backend):
         )
 
     def would_take(self, case: Case) -> bool:
-        """A device plugin need link nothing of Paddle's, and other hosts have an `InitPlugin` too."""
+        """A device plugin need not link Paddle, and other hosts have an `InitPlugin` too."""
         named = (each.elf for each in case.libraries if each.elf)
         entries = (DEVICE_ENTRY.encode(), b"_Z10InitPluginP19CustomRuntimeParams")
         return any(x.exports(name) for x in named for name in entries) and bool(case.runtime(self))
@@ -96,6 +98,13 @@ class Paddle(Backend):
         from .matching import custom_ops_in
 
         return custom_ops_in(case, artifact)
+
+    def explain_imports(
+        self, case: Case, library: Library, unbound: Sequence[Import]
+    ) -> tuple[Finding, Collection[Import]] | None:
+        from .advice import not_linked
+
+        return not_linked(case, library, unbound)
 
     def explain_refusal(self, library: Library, run: Run) -> Finding | None:
         from .registration import read_refusal

@@ -23,17 +23,29 @@ _DATA_TYPES = {"FP16": "float16", "FP32": "float32", "FP64": "float64"}
 def calls(probe: Probe) -> Iterator[Any]:
     sys.modules["paddle"].set_device("cpu")
     models = [x for x in probe.request["calls"]["artifacts"] if not x.endswith(".pdiparams")]
-    for path in models:
-        yield os.path.basename(path), path, partial(_model, path)
+    for path in models:  # Several often have one name, each in its folder.
+        name = os.path.relpath(path, os.path.commonpath([*map(os.path.dirname, models)]))
+        yield name, path, partial(_model, path)
     files = {path: Path(path).read_bytes() for path in probe.request["plugins"]}
     # Such a kernel may take any tensor for the device's, and then fails without a word.
     for_gpu = {path for path, content in files.items() if b"RegisterFatBinary" in content}
     for op, path in () if models else probe.kept.items():
         is_for_gpu = path in for_gpu if path else bool(for_gpu)
-        yield op, path, (lambda call: call.skip("gpu-not-called")) if is_for_gpu else _op
+        facts = (probe.result("register", path) if path else probe.result("host"))["ops"][op]
+        if is_for_gpu:
+            yield op, path, lambda call: call.skip("gpu-not-called")
+        else:
+            yield op, path, partial(_op, facts["has_gradient"] and "bad_gradient" not in facts)
 
 
-def _op(call: Call) -> None:
+class _Backward(str):
+    """Marks an argument in the report."""
+
+    __slots__ = ()
+    __repr__ = str.__str__
+
+
+def _op(has_gradient: bool, call: Call) -> None:
     paddle, tools = sys.modules["paddle"], import_module(_TOOLS)
     names: dict[str, Any] = {}
     exec(tools._custom_api_content(call.op), names)
@@ -45,10 +57,9 @@ def _op(call: Call) -> None:
     fed = [
         x for x in inputs if not is_named or "@OPTIONAL" not in x or x.partition("@")[0] in shapes
     ]
-    last: list[Any] = []
+    accepted: list[Any] = []
 
     def forward(arrays: list[Any], for_gradient: bool = False) -> list[Any]:
-        last[:] = [each.copy() for each in arrays]
         tensors = {}
         for name, array in zip(fed, arrays):
             is_learnt = for_gradient and array.dtype.kind == "f"
@@ -60,18 +71,22 @@ def _op(call: Call) -> None:
         given = {name: call.extras[name].tolist() for name in attrs if name in call.extras}
         values = [given[name] if name in given else _ATTRIBUTES[kinds[name]] for name in attrs]
         result = names[call.op](*map(tensors.get, inputs), *values)
+        accepted[:] = accepted or arrays
         results = result if len(outputs) > 1 else [result]
         flat = (x for each in results for x in (each if isinstance(each, list) else [each]))
         return [each for each in flat if each is not None and each._is_initialized()]
 
     def backward() -> None:
-        paddle.autograd.backward([x for x in forward(list(last), True) if not x.stop_gradient])
+        ends = [x for x in forward(accepted, True) if not x.stop_gradient]
+        if ends:
+            paddle.autograd.backward(ends)
 
     slots: list[Slot] = [(name.partition("@")[0], None, None) for name in fed]
     promised: list[Slot] = [(name, None, None) for name in outputs]
     works = call.tensors(lambda arrays: [x.numpy() for x in forward(arrays)], slots, promised)
-    if works and tools.core.has_grad_op_maker(call.op) and any(x.dtype.kind == "f" for x in last):
-        shown = {f"{name}@GRAD": array for (name, _, _), array in zip(slots, last)}
+    if works and has_gradient:
+        marked = (_Backward(f"backward {x.dtype}{list(x.shape)}") for x in accepted)
+        shown = dict(zip((slot[0] for slot in slots), marked))
         if not call.attempt(backward, shown, examine=False):
             why = " ".join(call.refusal.split())[:300]
             call.report(

@@ -8,14 +8,17 @@ from pathlib import Path
 
 from opdoctor.diagnosis.backend import Runtime
 from opdoctor.diagnosis.case import Case
-from opdoctor.diagnosis.findings import Outcome
+from opdoctor.diagnosis.findings import Outcome, Skip
 from opdoctor.probe.compiler import Recipe
 
 from ...stages.registration.control import climb_in_framework
+from . import say
 from .backend import BACKEND
 
 
 def run_control(case: Case, runtime: Runtime) -> Iterator[Outcome]:
+    if case.target.system is None:
+        return iter([Skip("control-not-built", "run", say("control-needs-linux"))])
     folder, core = os.path.split(runtime.libraries[0])
     headers = (f"-I{runtime.location}/include", f"-I{runtime.location}/include/third_party")
     abi = f"-D_GLIBCXX_USE_CXX11_ABI={int(runtime.string_abi != 0)}"

@@ -10,12 +10,22 @@ from functools import partial
 
 from opdoctor.diagnosis.actions import SetVariable
 from opdoctor.diagnosis.case import Case, fact
-from opdoctor.diagnosis.findings import Detail, Finding, Fix, Outcome, Passed, Skip
+from opdoctor.diagnosis.findings import (
+    Detail,
+    Finding,
+    Fix,
+    Outcome,
+    Passed,
+    SameFault,
+    Scope,
+    Skip,
+)
 from opdoctor.diagnosis.inputs import Library
 from opdoctor.formats.files import matching
 from opdoctor.probe.children import Run
 from opdoctor.text import some
 
+from ...knowledge.versions import numbers
 from ...stages.load.attempts import loads, plugins_of
 from ...stages.load.entry_points import not_offered, offers, trace_of
 from ...stages.load.failures import whereabouts
@@ -48,12 +58,14 @@ def is_loaded_on_import(case: Case, library: Library) -> bool:
 
 def check_devices(case: Case) -> Iterator[Outcome]:
     runtime = case.runtime(BACKEND)
+    yield SameFault(Scope(names=[DEVICE_ROOT], backends=[BACKEND.name], at_least="warning"), True)
     for library in filter(is_for_a_device, plugins_of(case, BACKEND)):
         has_entry = offers(case, library, DEVICE_ENTRY)
         if not has_entry and trace_of(library, DEVICE_ENTRY):
             yield not_offered(library, DEVICE_ENTRY, say("fix-device-entry"), say("passed-over"))
         elif runtime and runtime.is_python_package:
             yield from _placement(case, library)
+            yield from _other_release(case, library, runtime.version)
             if has_entry and loads(case, library):
                 yield from _verdict(case, library)
 
@@ -75,7 +87,7 @@ def _placement(case: Case, library: Library) -> Iterator[Finding]:
     is_elsewhere = case.target.is_image and not case.target.files.holds(library.location)
     if is_loaded_on_import(case, library) or is_elsewhere or (package and package.is_wheel):
         return
-    folder, root = os.path.dirname(library.location), _root(case)
+    folder, root = os.path.dirname(os.path.abspath(library.location)), _root(case)
     words = {"name": library.name, "folder": folder, "root": given or root}
     rule, key = "plugin-misplaced", "root-empty" if given == "" else "not-in-root"
     if given and not os.path.isdir(root):
@@ -97,8 +109,27 @@ def _placement(case: Case, library: Library) -> Iterator[Finding]:
     )
 
 
+def _other_release(case: Case, library: Library, installed: str | None) -> Iterator[Finding]:
+    """Paddle's own device wheels have its version numbers. A build from source is 0.0.0."""
+    if (wheel := case.distribution_of(library)) and wheel.name.startswith("paddle-custom-"):
+        theirs, ours = numbers(wheel.version)[:2], numbers(installed)[:2]
+        if theirs != ours and min(theirs, ours) >= (2, 3):
+            message = say("device-release", wheel=wheel.label, installed=installed)
+            yield registration_finding(
+                library,
+                "framework-version-skew",
+                wheel.name,
+                message,
+                say("fix-device-release"),
+                say("layout-unchecked"),
+                severity="warning",
+                confidence="likely",
+            )
+
+
 def _holds_only_inputs(case: Case, folder: str) -> bool:
-    return set(_found_in(folder)) <= {each.location for each in case.inputs.libraries}
+    given = {os.path.realpath(each.location) for each in case.inputs.libraries}
+    return given.issuperset(map(os.path.realpath, _found_in(folder)))
 
 
 @fact
@@ -127,10 +158,8 @@ def _verdict(case: Case, library: Library) -> Iterator[Outcome]:
         yield _stopped(case, library, run, len(_found_in(folder)) == 1)
         return
     # The reason is on the line that names the library, or on the one before it.
-    said = re.search(
-        rf"(.*\] CustomRuntime .*\n)?.*Skipped lib \[.*/{re.escape(name)}\](?!: no custom engine).*",
-        run.steps[0].output,
-    )
+    skipped = rf"Skipped lib \[.*/{re.escape(name)}\](?!: no custom engine).*"
+    said = re.search(rf"(?m)^(.*\] CustomRuntime .*\n)?.*{skipped}", run.steps[0].output)
     for pattern, rule, key in _REFUSALS if said else ():
         if said and (found := re.search(pattern, said[0])):
             quote = paddle_says(re.sub(r"(?m)^W\d+ .*?\] | ?\[/.*?\]", "", said[0]).splitlines()[0])

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from math import inf
 from pathlib import Path
 
 from opdoctor.diagnosis.actions import Install
-from opdoctor.diagnosis.backend import Runtime
 from opdoctor.diagnosis.case import Case, fact
 from opdoctor.diagnosis.findings import Doubt, Finding, Fix, Outcome, Scope, Skip
 from opdoctor.diagnosis.inputs import Artifact
@@ -72,6 +72,8 @@ def check_models(case: Case) -> Iterator[Outcome]:
     required = [RequiredOp([node_of(name)], None) for name in case.options.expected_ops]
     if not (programs or required):
         return
+    for artifact, program in programs:
+        yield from _against_release(case, artifact, program)
     if not (runtime and runtime.is_python_package):
         for artifact, program in programs:
             custom = dict.fromkeys(op.type for op in program.ops if op.dialect == "custom_op")
@@ -80,7 +82,6 @@ def check_models(case: Case) -> Iterator[Outcome]:
         yield Skip("runtime-not-found", "model", say("built-ins-unknown"))
         return
     for artifact, program in programs:
-        yield from _against_release(case, runtime, artifact, program)
         for op, count in Counter(program.ops).items():
             is_known = _is_built_in(case, op)
             if op.dialect != "pd_op" and is_known is False:
@@ -118,7 +119,7 @@ def _program(case: Case, artifact: Artifact) -> Program | MalformedError | None:
 @fact
 def _is_built_in(case: Case, op: Op) -> bool | None:
     runtime = case.runtime(BACKEND)
-    if op.dialect == "custom_op" or runtime is None:
+    if op.dialect == "custom_op" or not (runtime and runtime.is_python_package):
         return False if op.dialect == "custom_op" else None
     if op.dialect:
         known = pir_operators(case, runtime.libraries[0])
@@ -130,13 +131,12 @@ def _is_built_in(case: Case, op: Op) -> bool | None:
     return op.type in started["ops"] if started else None
 
 
-def _against_release(
-    case: Case, runtime: Runtime, artifact: Artifact, program: Program
-) -> Iterator[Outcome]:
-    installed, releases = numbers(runtime.version)[:2], say.tables["pir_versions"]
+def _against_release(case: Case, artifact: Artifact, program: Program) -> Iterator[Outcome]:
+    runtime, version = case.runtime(BACKEND), case.version_of(BACKEND)
+    installed, releases = numbers(version)[:2], say.tables["pir_versions"]
     missing = Scope([artifact.path], ["op-library-not-loaded", "op-not-registered"])
-    words = {"name": artifact.name, "installed": runtime.version}
-    if not program.pir_version:
+    words = {"name": artifact.name, "installed": version}
+    if program.pir_version is None:
         if (0, 0) < installed < numbers(program.saved_by)[:2]:  # A build from source is 0.0.0.
             yield Doubt(
                 missing, say("saved-by-newer", saved=program.saved_by, **words), "error", "likely"
@@ -144,16 +144,18 @@ def _against_release(
         return
     yield Doubt(missing, say("pir-symptom"), "error", "confirmed")
     writer = releases.get(str(program.pir_version))
-    is_newer = (0, 0) < installed < numbers(writer) if writer else (0, 0) < installed
-    # Pins no release that the table does not know.
-    can_pin = writer and is_newer and runtime.distribution == "paddlepaddle"
+    # What a release after the table's last one reads is not known.
+    own = next((int(key) for key, each in releases.items() if installed <= numbers(each)), None)
+    is_newer = installed > (0, 0) and (installed < (3, 0) or program.pir_version > (own or inf))
+    # PyPI has no GPU build of Paddle 3.
+    can_pin = writer and is_newer and runtime and runtime.distribution == "paddlepaddle"
     advice = say("fix-upgrade", release=writer) if writer and is_newer else say("fix-upgrade-any")
     fix = Fix(advice, actions=(Install("paddlepaddle", f">={writer}"),) if can_pin else ())
 
     def too_new(message: Text, *evidence: Text) -> Finding:
         return Finding(_TOO_NEW, "model", message, fix, artifact.name, artifact.path, evidence)
 
-    saved = say("saved-as", version=program.pir_version, release=writer or "?", **words)
+    saved = say("saved-as", version=program.pir_version, **words)
     lacking = [
         x.type for x in set(program.ops) if x.dialect == "pd_op" and _is_built_in(case, x) is False
     ]
@@ -166,7 +168,7 @@ def _against_release(
         request, doing = {"verify": artifact.location}, say("verifying", name=artifact.name)
         run = (
             run_probe(case, BACKEND.listing_script, [], request, doing)
-            if case.target.runs_code
+            if case.target.runs_code and runtime and runtime.is_python_package
             else None
         )
         if run and run.error and run.failed_at("verify", artifact.location):

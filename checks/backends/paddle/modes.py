@@ -42,7 +42,7 @@ def check_modes(case: Case) -> Iterator[Finding]:
 
 
 def _lacks_inference(op: CustomOp) -> bool:
-    """Paddle tells of no op whether it has these, but a library that sets none imports no setter."""
+    """Paddle does not tell, but a library that sets none for any op imports no setter."""
     is_implied = op.in_place == len(op.outputs) if op.in_place else len(op.inputs + op.outputs) == 2
     setters = (b"15SetInferShapeFn", b"15SetInferDtypeFn")
     if is_implied or not (op.library and op.library.elf and op.library.imports_any(_BUILDER)):

@@ -30,14 +30,14 @@ class Op(NamedTuple):
 
 class Program(NamedTuple):
     ops: list[Op]
-    pir_version: int = 0
+    pir_version: int | None = None
     saved_by: str = ""
     """The release, which only a .pdmodel names."""
 
 
 def read_program(path: str) -> Program:
     program = _read_json(path) if path.endswith(".json") else _read_protobuf(path)
-    if not (program.ops or program.pir_version):
+    if not program.ops and program.pir_version is None:
         raise MalformedError("no operator in it")
     return program
 

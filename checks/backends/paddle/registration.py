@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 
 from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.findings import Contingent, Detail, Doubt, Finding, Outcome, Passed, Scope
 from opdoctor.diagnosis.inputs import Library
+from opdoctor.formats.files import matching
 from opdoctor.probe.children import Run
 from opdoctor.text import some
 
+from ...knowledge.versions import numbers
 from ...stages.model.findings import registration_finding
 from ...stages.model.unresolved import ops_title
 from ...stages.registration.listing import (
@@ -36,8 +41,11 @@ _OUT_OF_ORDER = (
 def check_registration(case: Case) -> Iterator[Outcome]:
     on_import = Scope([each.path for each in case.libraries if is_loaded_on_import(case, each)])
     for outcome in report_progress(case, BACKEND):
-        is_start = isinstance(outcome, Finding) and outcome.id == "runtime-broken"
-        yield Contingent([on_import], [outcome]) if is_start else outcome
+        if isinstance(outcome, Finding) and outcome.id == "runtime-broken":
+            yield Contingent([on_import], [replace(outcome, message=say("import-fails"))])
+        else:
+            yield outcome
+    yield from filter(None, (_without_module(case, each) for each in case.libraries))
     packed = [each.path for each in case.libraries if case.given_package_of(each)]
     yield Doubt(Scope(packed, [_TWICE], ["registration"]), say("package-may-choose"), "note")
     if (listing := listing_of(case, BACKEND)) is None:
@@ -74,6 +82,18 @@ def read_refusal(library: Library, run: Run) -> Finding | None:
     return registration_finding(library, rule, op, message, fix, paddle_says(text))
 
 
+def _without_module(case: Case, library: Library) -> Finding | None:
+    """Before 3.3, cpp_extension writes the Python module only into an egg."""
+    folder, name = os.path.dirname(library.location), library.name.removesuffix(".so")
+    is_installed = any(matching(folder, f"{name}-*.{kind}-info") for kind in ("egg", "dist"))
+    if not (is_installed and library.imports_any(*OP_MARKS)) or library.is_python_module:
+        return None
+    key = "old" if numbers(case.version_of(BACKEND))[:2] < (3, 3) else "new"
+    message, fix = say("no-module", module=name), say(f"fix-no-module-{key}", path=library.location)
+    evidence = say("import-finds-library", module=name)
+    return registration_finding(library, "entry-point-missing", name, message, fix, evidence)
+
+
 def _named_like_built_ins(
     listing: Listing, library: Library, own: list[CustomOp]
 ) -> Iterator[Finding]:
@@ -81,8 +101,7 @@ def _named_like_built_ins(
     step, started = listing.run.step("register", library.location), listing.run.result("runtime")
     built_in, kept = set(started["ops"] if started else ()), {op.name for op in own}
     warned = set(re.findall(r"Operator \((\w+)\) has been registered", step.output if step else ""))
-    steps = (each for each in listing.run.steps if each.name == "register")
-    earlier = "".join(x.output for x in iter(lambda: next(steps), step)) if step else ""
+    earlier = "".join(x.output for x in takewhile(lambda x: x is not step, listing.run.steps))
     for op in sorted((warned | kept) & built_in):
         if f"Operator ({op}) " not in earlier:  # It warns again with each later library.
             message = say("replaces-built-in" if op in kept else "built-in-stays", op=op)

@@ -49,6 +49,8 @@ def custom_ops(case: Case) -> dict[str, CustomOp]:
 
 
 def paddle_says(message: str) -> Text:
-    """Without the hint and the source line that it adds to each."""
-    first = re.split(r"\s*(?:\[Hint:|\(at )", message.rpartition("what():")[2])[0]
+    """Without the advice, the hint and the source line that it adds to each."""
+    first = re.split(
+        r"\s*(?:\[Hint:|\(at |Please |Supported data)", message.rpartition("what():")[2]
+    )[0]
     return say("paddle-says", message=excerpt(" ".join(first.split()), 300))
