@@ -14,6 +14,7 @@ from opdoctor.formats.files import encoded, map_file
 from opdoctor.formats.python_values import Event
 from opdoctor.probe.children import run_script
 
+from ...stages.load.probing import leave_home_as_found
 from . import say
 from .events import where
 from .interfaces import Interface, interfaces
@@ -78,6 +79,7 @@ def _really_absent(
     python, target = case.target.python, case.target
     if not (python and target.runs_code and any(s.is_named_in_files is not None for s in names)):
         return None
+    leave_home_as_found(case)
     run = run_script(
         python.command,
         Path(__file__).with_name("names_probe.py"),

@@ -40,7 +40,7 @@ def run_probe(
     )
     if python is None:
         return not_started(say("no-python"))
-    _leave_home_as_found(case.environment or case)
+    leave_home_as_found(case.environment or case)
     runtimes = list(filter(None, map(case.runtime_of, plugins)))
     dlls = [link for link in found if isinstance(link, DllLink)]
     added = [each for link in dlls for each in link.dll_folders]
@@ -71,7 +71,7 @@ def run_probe(
 
 
 @fact
-def _leave_home_as_found(case: Case) -> None:
+def leave_home_as_found(case: Case) -> None:
     """Any probe may import a runtime, through a package. Only a new and empty folder goes."""
 
     def remove(folder: Path) -> None:
