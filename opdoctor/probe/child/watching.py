@@ -86,8 +86,12 @@ def _note_fault(thread: int, number: int, handled: dict[int, Dump], dumps: Dumps
         status = dict(re.findall(rb"(\w+):\s*(\S+)", file.read()))
     is_fault = info[2] > 0
     # A signal that was sent to the whole process strikes wherever that happens to be.
-    is_raised = info[2] == _SI_TKILL and info[4] == int(status.get(b"NStgid", status[b"Tgid"]))
+    is_own = not is_fault and info[4] == int(status.get(b"NStgid", status[b"Tgid"]))
+    is_raised = is_own and info[2] == _SI_TKILL
     before = handled.pop(thread, None)
+    if before is None and is_own and not is_raised:
+        # glog's handler passes it on to the whole process, and another thread may take it.
+        before = next(reversed([*handled.values()]), None)
     if before and not is_fault and before["signal"] == number:
         dump = before  # A handler has printed its report, and passes the signal on.
     elif is_fault or is_raised:
