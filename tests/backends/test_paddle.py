@@ -183,8 +183,8 @@ def test_a_crash_is_located_despite_paddles_signal_handler(pd, work):
     pd("""pd_plugin libop.so 'crashing("boom");'; cp "$PD_SOURCES/use.py" app.py""")
     command = [PYTHON, "app.py", 'load("libop.so")["boom"](x)']
     done = opdoctor("run", "--", *command, environ={"HOME": str(work)})
-    assert "detected by the operating system" in done.stdout + done.stderr
-    assert "SIGSEGV in NullWrite" in done.stdout + done.stderr
+    assert "detected by the operating system" in done.stdout
+    assert "SIGSEGV in NullWrite" in done.stderr, done.stderr
 
 
 @slow

@@ -102,7 +102,7 @@ def _placement(case: Case, library: Library) -> Iterator[Finding]:
         fix = Fix(say("fix-root"), actions=(SetVariable(DEVICE_ROOT, folder),))
     # The program may yet set the variable before it imports Paddle.
     is_meant = given and os.path.realpath(root) in map(os.path.realpath, (folder, library.location))
-    severity = "error" if is_meant or rule == "env-var-invalid" else "warning"
+    severity: Severity = "error" if is_meant or rule == "env-var-invalid" else "warning"
     evidence = (say("how-devices-load"),)
     yield Finding(
         rule, "registration", say(key, **words), fix, DEVICE_ROOT, library.path, evidence, severity

@@ -97,7 +97,7 @@ def _without_module(case: Case, library: Library) -> Finding | None:
 def _named_like_built_ins(
     listing: Listing, library: Library, own: list[CustomOp]
 ) -> Iterator[Finding]:
-    """Paddle only warns. From 3.3 on the new op wins, and before that it is dropped."""
+    """Paddle only warns. From 3.2 on the new op wins, and before that it is dropped."""
     step, started = listing.run.step("register", library.location), listing.run.result("runtime")
     built_in, kept = set(started["ops"] if started else ()), {op.name for op in own}
     warned = set(re.findall(r"Operator \((\w+)\) has been registered", step.output if step else ""))
