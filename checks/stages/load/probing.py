@@ -80,7 +80,7 @@ def leave_home_as_found(case: Case) -> None:
 
     home = os.path.expanduser("~")
     for name in (name for each in backends().values() for name in each.made_in_home):
-        for part in (*reversed(Path(name).parents[:-1]), name):
+        for part in (*reversed(Path(name).parents[:-1]), Path(name)):
             if not os.path.lexists(folder := Path(home, part)):
                 case.cleanup.callback(remove, folder)
 
