@@ -55,6 +55,8 @@ def test_a_library_that_exports_no_handler_fails_without_a_script(jax):
         ),
         ("${REGISTER/cpu/CUDA}; $REGISTER", [], "pass"),
         ("${REGISTER/lib.AddOne/lib.Absent}", ["entry-point-missing"], "fail"),
+        ("jax.ffi.register_ffi_target('add_one', lib.AddOne)", ["entry-point-signature"], "fail"),
+        ("$REGISTER; jax.ffi.ffi_call(input(), None)()", [], "incomplete"),
         ("${REGISTER%)}, api_version=0)", ["op-version-mismatch"], "fail"),
     ],
 )

@@ -53,6 +53,8 @@ def check_interface(case: Case) -> Iterator[Finding]:
 
 
 def _match(case: Case, use: Use, targets: list[Target]) -> Outcome:
+    if use.event and not use.name:
+        return Skip("ops-not-listed", "model", say("name-unknown", where=where(use.event)))
     named = [each for each in targets if each.name == use.name]
     finding = _misfit(case, use, named) if named else _missing(case, use, targets)
     if finding is None:
@@ -87,7 +89,9 @@ def _missing(case: Case, use: Use, targets: list[Target]) -> Finding | None:
     if near := nearest_name(use.name, own.keys() - called):
         fix = say("fix-name", op=use.name, registered=near)
         return _finding("op-name-mismatch", "name-differs", use, fix, own[near], registered=near)
-    function = nearest_name(use.name, unused) or (unused[0] if len(unused) == 1 else "Handler")
+    function = nearest_name(use.name, unused) or (
+        unused[0] if len(unused) == 1 and not own else "Handler"
+    )
     fix = say("fix-register", op=use.name, function=function)
     finding = _finding("op-not-registered", "not-registered", use, fix)
     more = [say("registered", names=some(own))] * bool(own)

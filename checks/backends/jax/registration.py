@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.findings import Detail, Finding, Fix, Outcome, Passed, Skip
 from opdoctor.diagnosis.inputs import Library
+from opdoctor.formats.python_values import Foreign
 from opdoctor.probe.children import Run
 from opdoctor.text import some
 
 from ...inputs.scripts.events import where
+from ...inputs.scripts.script import scripts
 from ...inputs.scripts.wording import as_sure_as
 from ...stages.load.entry_points import likely_init_functions, not_offered, offers
 from ...stages.load.failures import crash_finding, not_reached
@@ -28,12 +30,7 @@ from .script_targets import Target, written_targets
 def check_exports(case: Case) -> Iterator[Finding]:
     for library in plugins(case):
         named = [x for x in written_targets(case) if x.library is library and x.function]
-        for target in named:
-            name, event = target.function or "", target.event
-            if event and not name.endswith("()") and not offers(case, library, name):
-                exports = say("exports", names=some(likely_init_functions(library)))
-                fix = say("fix-export", name=name)
-                yield as_sure_as(event, not_offered(library, name, fix, where(event), exports))
+        yield from filter(None, (_as_written(case, library, target) for target in named))
         if not named and _is_out_of_reach(case, library):
             for name in defined_handlers(case, library)[:1]:
                 yield not_offered(library, name, say("fix-export", name=name))
@@ -45,6 +42,24 @@ def check_exports(case: Case) -> Iterator[Finding]:
                 yield Finding(
                     "entry-point-missing", "load", message, Fix(fix), library.name, library.path
                 )
+
+
+def _as_written(case: Case, library: Library, target: Target) -> Finding | None:
+    name, event = target.function or "", target.event
+    if event is None or name.endswith("()") or any(name in x.names_tested for x in scripts(case)):
+        return None
+    if not offers(case, library, name):
+        exports = say("exports", names=some(likely_init_functions(library)))
+        fix = say("fix-export", name=name)
+        return as_sure_as(event, not_offered(library, name, fix, where(event), exports))
+    handler = event.argument(1, "fn")
+    if isinstance(handler, Foreign) and not handler.name.endswith(".pycapsule()"):
+        message, fix = say("no-capsule", name=name), say("fix-no-capsule", name=name)
+        finding = registration_finding(
+            library, "entry-point-signature", name, message, fix, where(event)
+        )
+        return as_sure_as(event, finding)
+    return None
 
 
 def _is_out_of_reach(case: Case, library: Library) -> bool:

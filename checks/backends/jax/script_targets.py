@@ -31,6 +31,7 @@ class Target(NamedTuple):
 
 class Use(NamedTuple):
     name: str
+    """Empty if it cannot be told."""
     is_typed: bool | None
     script: Script | None = None
     event: Event | None = None
@@ -54,7 +55,8 @@ def uses(case: Case) -> Iterator[Use]:
             # XLA looks the name up only once the function that this returns is called.
             event = next((each for each in script.calls if each.origin is call), None)
             event = event or replace(call, doubts=call.doubts | {"uncalled"})
-            if name := _text(call.argument(0, "target_name", "call_target_name")):
+            name = _text(call.argument(0, "target_name", "call_target_name")) or ""
+            if name or call.is_reached:
                 yield Use(name, version == 4 if isinstance(version, int) else None, script, event)
 
 
