@@ -18,6 +18,7 @@ from opdoctor.diagnosis.findings import (
     Passed,
     SameFault,
     Scope,
+    Severity,
     Skip,
 )
 from opdoctor.diagnosis.inputs import Library
@@ -84,8 +85,8 @@ def _found_in(root: str) -> list[str]:
 
 def _placement(case: Case, library: Library) -> Iterator[Finding]:
     package, given = case.given_package_of(library), case.target.environ.get(DEVICE_ROOT)
-    is_elsewhere = case.target.is_image and not case.target.files.holds(library.location)
-    if is_loaded_on_import(case, library) or is_elsewhere or (package and package.is_wheel):
+    is_yet_to_be_installed = case.target.is_image or (package and package.is_wheel)
+    if is_yet_to_be_installed or is_loaded_on_import(case, library):
         return
     folder, root = os.path.dirname(os.path.abspath(library.location)), _root(case)
     words = {"name": library.name, "folder": folder, "root": given or root}
