@@ -237,6 +237,20 @@ def test_a_device_plugins_neighbours_are_not_loaded(pd):
 
 
 @slow
+def test_a_device_wheel_for_another_release_is_not_sought_on_pypi(pd, work):
+    pd("""pd_device site/paddle_custom_device/libacme.so
+       mkdir site/paddle_custom_acme-3.1.0.dist-info; cd site/*.dist-info
+       printf 'Name: paddle-custom-acme\\nVersion: 3.1.0\\n' > METADATA; echo pip > INSTALLER
+       echo paddle_custom_device/libacme.so,, > RECORD; echo Tag: py3-none-linux_x86_64 > WHEEL""")
+    root = f"{work}/site/paddle_custom_device"
+    environ = {"CUSTOM_DEVICE_ROOT": root, "PYTHONPATH": f"{work}/site"}
+    (finding,) = check(f"{root}/libacme.so", environ=environ)["findings"]
+    assert (finding["id"], finding["severity"]) == ("framework-version-skew", "warning")
+    assert finding["fix"]["commands"] == []
+    assert "same release of both" in finding["fix"]["text"]
+
+
+@slow
 def test_scripts_are_followed(pd, work):
     pd('pd_models; pd_plugin libop.so "$TWICE"; pd_device devices/libacme.so')
     load = 'paddle.utils.cpp_extension.load_op_meta_info_and_register_op("./libop.so")'
@@ -260,13 +274,14 @@ def test_scripts_are_followed(pd, work):
 
 @slow
 def test_a_snapshot_has_the_built_in_ops(pd):
-    pd('pd_models; pd_plugin libop.so "$TWICE"')
+    pd('pd_models; pd_plugin libop.so "$TWICE"; pd_device libacme.so')
     assert opdoctor("snapshot", "--python", PYTHON, "--output", "there.snapshot").returncode == 0
     shutil.copytree("plain", "odd")
     model = Path("odd/model.json")
     model.write_text(model.read_text().replace("1.pool2d", "1.pool9d"))
     expected = {
         "libop.so": [],
+        "libacme.so": [],
         "plain": [],
         "odd": ["runtime-older-than-model"],
         pdmodel("m.pdmodel", "conv2d", "novel"): ["op-library-not-loaded"],

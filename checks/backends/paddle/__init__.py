@@ -26,9 +26,9 @@ def _checks() -> list[Check]:
 
 
 def _advisers() -> list[Adviser]:
-    from .advice import advise
+    from .advice import advise, advise_device_wheel
 
-    return [Adviser("runtime", advise)]
+    return [Adviser("runtime", advise), Adviser("place", advise_device_wheel)]
 
 
 TOPIC = Topic(say, _checks, BACKEND, advisers=_advisers)

@@ -15,7 +15,7 @@ from opdoctor.formats.cxx_names import demangle
 from opdoctor.formats.files import decoded
 
 from . import say
-from .backend import BACKEND
+from .backend import BACKEND, DEVICE_WHEELS
 
 _BY_RULE = {"cxx11-abi-mismatch": "old-toolset", "framework-version-skew": "clear-builds"}
 
@@ -26,6 +26,14 @@ def advise(case: Case, finding: Finding) -> Advice | None:
     if key is None or finding.stage != "symbols" or is_theirs:
         return None
     return Advice(evidence=[say(key)])
+
+
+def advise_device_wheel(case: Case, finding: Finding) -> Advice | None:
+    """These are not on PyPI, and their tags make them look as if pip had compiled them here."""
+    library = case.library_at(finding.path)
+    wheel = case.distribution_of(library) if library and finding.id in _BY_RULE else None
+    is_one = wheel and wheel.name.startswith(DEVICE_WHEELS)
+    return Advice(Fix(say("fix-device-release"))) if is_one else None
 
 
 def not_linked(

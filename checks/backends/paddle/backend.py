@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from opdoctor.probe.children import Run
 
 DEVICE_ROOT, DEVICE_ENTRY = "CUSTOM_DEVICE_ROOT", "InitPlugin"
+DEVICE_WHEELS = "paddle-custom-"
 OP_MARKS = (b"_ZN6paddle17OpMetaInfoBuilder", b"??0OpMetaInfoBuilder@paddle@@")
 KERNEL_MARKS = (b"_ZN3phi15CustomKernelMap", b"PD_RegisterPhiKernel")
 # It has a libcommon.so too, and so have many others.

@@ -33,7 +33,7 @@ from ...stages.load.failures import whereabouts
 from ...stages.load.probing import run_probe
 from ...stages.model.findings import registration_finding
 from . import say
-from .backend import BACKEND, DEVICE_ENTRY, DEVICE_ROOT, KERNEL_MARKS
+from .backend import BACKEND, DEVICE_ENTRY, DEVICE_ROOT, DEVICE_WHEELS, KERNEL_MARKS
 from .installation import default_device_root
 from .tables import paddle_says
 
@@ -85,8 +85,8 @@ def _found_in(root: str) -> list[str]:
 
 def _placement(case: Case, library: Library) -> Iterator[Finding]:
     package, given = case.given_package_of(library), case.target.environ.get(DEVICE_ROOT)
-    is_yet_to_be_installed = case.target.is_image or (package and package.is_wheel)
-    if is_yet_to_be_installed or is_loaded_on_import(case, library):
+    is_elsewhere = case.target.is_image or case.target.snapshot or (package and package.is_wheel)
+    if is_elsewhere or is_loaded_on_import(case, library):
         return
     folder, root = os.path.dirname(os.path.abspath(library.location)), _root(case)
     words = {"name": library.name, "folder": folder, "root": given or root}
@@ -112,7 +112,7 @@ def _placement(case: Case, library: Library) -> Iterator[Finding]:
 
 def _other_release(case: Case, library: Library, installed: str | None) -> Iterator[Finding]:
     """Paddle's own device wheels have its version numbers. A build from source is 0.0.0."""
-    if (wheel := case.distribution_of(library)) and wheel.name.startswith("paddle-custom-"):
+    if (wheel := case.distribution_of(library)) and wheel.name.startswith(DEVICE_WHEELS):
         theirs, ours = numbers(wheel.version)[:2], numbers(installed)[:2]
         if theirs != ours and min(theirs, ours) >= (2, 3):
             message = say("device-release", wheel=wheel.label, installed=installed)
