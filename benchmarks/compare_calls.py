@@ -46,6 +46,11 @@ BUILDS = {
         registerer libop.so '-DBEFORE={_each('add_custom(resolver, "NAME", &registration, 1);')}'
         check_litert libop.so:RegisterOps""",
     ),
+    "JAX": (
+        "jax",
+        f"""jax_plugin libop.so '{_each("NAME")}' {_each("-Wl,--defsym,NAME=AddOne")}
+        check_jax libop.so {_each("--expect-op NAME")}""",
+    ),
     "MindSpore": (
         "mindspore",
         f"""aot libop.so {_each("-Wl,--defsym,NAME=Scale")}
