@@ -51,6 +51,11 @@ BUILDS = {
         f"""jax_plugin libop.so '{_each("NAME")}' {_each("-Wl,--defsym,NAME=AddOne")}
         check_jax libop.so {_each("--expect-op NAME")}""",
     ),
+    "PaddlePaddle": (
+        "paddle",
+        f"""pd_plugin libop.so '{_each('forward("NAME"); gradient("NAME");')}'
+        pd_check libop.so""",
+    ),
     "MindSpore": (
         "mindspore",
         f"""aot libop.so {_each("-Wl,--defsym,NAME=Scale")}

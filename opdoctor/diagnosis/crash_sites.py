@@ -35,6 +35,7 @@ class Site(NamedTuple):
     is_in_plugin: bool
     is_users: bool
     evidence: tuple[Text, ...]
+    is_at_null: bool
 
 
 def site_of(dumps: Sequence[Mapping[str, Any]], plugins: Iterable[str]) -> Site | None:
@@ -93,7 +94,11 @@ class _Reading:
             evidence.append(say("no-plugin-frame" if self._stack.is_whole else "stack-cut"))
         evidence += filter(None, [self._manner(dump, inner)])
         path = (nearest or inner).path
-        return Site(place, path, nearest is not None, self._owners.is_users(path), tuple(evidence))
+        is_users, address = self._owners.is_users(path), dump.get("address")
+        is_at_null = (
+            dump["signal"] == signal.SIGSEGV and address is not None and address < _NEAR_NULL
+        )
+        return Site(place, path, nearest is not None, is_users, tuple(evidence), is_at_null)
 
     def _entry_to(self, path: str) -> Frame:
         """The outermost of the frames on top that are in this file."""

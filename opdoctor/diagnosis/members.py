@@ -119,7 +119,8 @@ def libraries_of(wheel: Distribution) -> list[str]:
             return []
         names = filter(LIBRARY_NAME.search, wheel.recorded)
         return [os.path.normpath(os.path.join(wheel.root, name)) for name in names]
-    walked = (each for folder in _folders_of(wheel) for each in os.walk(folder))
+    folders = [wheel.root] if wheel.is_egg else _folders_of(wheel)
+    walked = (each for folder in folders for each in os.walk(folder))
     paths = (os.path.join(folder, name) for folder, _, names in walked for name in names)
     return sorted(filter(LIBRARY_NAME.search, paths))
 

@@ -18,13 +18,25 @@ from .python import Python
 if TYPE_CHECKING:
     from packaging.requirements import Requirement
 
+_IN_AN_EGG = "EGG-INFO"
 _NOT_TOP_LEVEL = re.compile(r"__pycache__|tests?|docs?|examples?|benchmarks?")
 
 
 @dataclass(frozen=True)
 class Distribution:
     info: str
-    """Its NAME-VERSION.dist-info folder, or the .egg-info of an older installer."""
+    """Its NAME-VERSION.dist-info folder, an older installer's .egg-info, or an egg's EGG-INFO."""
+
+    @property
+    def is_egg(self) -> bool:
+        """As `setup.py install` leaves it: built here, in a folder of its own."""
+        return os.path.basename(self.info) == _IN_AN_EGG
+
+    @property
+    def _words(self) -> list[str]:
+        return (
+            os.path.basename(self.root if self.is_egg else self.info).rpartition(".")[0].split("-")
+        )
 
     @property
     def root(self) -> str:
@@ -32,11 +44,11 @@ class Distribution:
 
     @property
     def name(self) -> str:
-        return canonical_name(os.path.basename(self.info).partition("-")[0])
+        return canonical_name(self._words[0])
 
     @property
     def version(self) -> str:
-        return os.path.basename(self.info).rpartition(".")[0].split("-")[1]
+        return self._words[1]
 
     @property
     def label(self) -> str:
@@ -88,7 +100,7 @@ class Distribution:
     @property
     def is_prebuilt(self) -> bool:
         """Not built from a source folder on this machine, as far as pip recorded it."""
-        return "dir_info" not in self.origin and "vcs_info" not in self.origin
+        return not (self.is_egg or "dir_info" in self.origin or "vcs_info" in self.origin)
 
     @cached_property
     def recorded(self) -> dict[str, int | None]:
@@ -143,7 +155,7 @@ def copies(python: Python) -> list[Distribution]:
         info
         for folder in dict.fromkeys(python.search_path)
         if folder in folders.values()
-        for pattern in patterns
+        for pattern in ([_IN_AN_EGG] if re.search(r"-\d[^/\\]*\.egg$", folder) else patterns)
         for info in matching(folder, pattern)
     )
     return list(map(Distribution, found))

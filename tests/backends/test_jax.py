@@ -132,6 +132,19 @@ def test_the_users_arrays_make_a_refusal_an_error(jax):
 
 
 @pytest.mark.slow
+def test_a_crash_that_a_guessed_result_may_cause_is_no_error(jax):
+    jax("jax_plugin libop.so Spread; jax_plugin libcrash.so Crash")
+    given = numpy.ones(4, "float32")
+    numpy.savez("input.npz", given)
+    numpy.savez("both.npz", given, out=numpy.zeros(4 << 22, "float32"))
+    report = check("libop.so", "--inputs", "input.npz")
+    assert (ids(report, "error"), ids(report, "warning")) == ([], ["crash-on-call"])
+    assert "named out" in wording(report["findings"][0])
+    assert check("libop.so", "--inputs", "both.npz")["verdict"] == "pass"
+    assert ids(check("libcrash.so", "--inputs", "input.npz"), "error") == ["crash-on-call"]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(("platform", "severity"), [("cpu", "error"), ("CUDA", "warning")])
 def test_a_package_whose_import_works_has_its_handlers_put_to_jaxlib(jax, platform, severity):
     jax("mkdir acme; jax_plugin acme/libop.so AddOne -s")

@@ -38,6 +38,18 @@ def test_a_dependent_is_known_by_its_binary_and_in_an_editable_install(env, sh, 
     assert "mine" in lines(env.report("--static"))
 
 
+@pytest.mark.parametrize("flags", [(), ("--static",)])
+def test_an_egg_is_judged_and_never_sought_on_an_index(env, sh, flags):
+    env.install(*RUNTIME, native=1)
+    egg = env.site / "my_ops-0.0.0-py3.11-linux-x86_64.egg"
+    (egg / "EGG-INFO").mkdir(parents=True)
+    (env.site / "easy-install.pth").write_text(f"./{egg.name}\n")
+    sh(f"lib {egg}/libops.so 'int gone(void); int RegisterCustomOps() {{ return gone(); }}'")
+    report = env.report(*flags)
+    assert lines(report)["my-ops"] == "fail"
+    assert not any("my-ops" in each for each in report["plan"]["commands"])
+
+
 def test_with_no_runtime_there_is_no_pass(env):
     assert env.report()["verdict"] == env.report("--static")["verdict"] == "incomplete"
     assert opdoctor("--python", env.python, "--strict").returncode == 1

@@ -24,6 +24,8 @@ def _run(name: str, call: Call, results: list[Any], arrays: list[Any]) -> list[A
     extras = {key: each[()] for key, each in call.extras.items()}
     given = [extras.pop(key) for key in sorted(extras) if re.fullmatch(_OUTPUT, key)]
     like = arrays[0] if arrays else numpy.zeros(4, "float32")
+    if not given:
+        call.doubt_outputs()
     outputs = given or [like.astype(dtype or like.dtype) for dtype in results]
     extras = {key: str(x) if x.dtype.kind == "U" else x for key, x in extras.items()}
     return [numpy.array(each) for each in ffi.ffi_call(name, outputs)(*arrays, **extras)]

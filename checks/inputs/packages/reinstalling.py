@@ -24,6 +24,8 @@ def reinstall(wheel: Distribution) -> tuple[Install, ...]:
     from ...knowledge.releases.packages import package
 
     again, origin = Install(wheel.name, f"=={wheel.version}", again=True), wheel.origin
+    if wheel.is_egg:
+        return ()
     if wheel.installer == "conda":
         return (again,)
     if "url" in origin:

@@ -207,7 +207,13 @@ class _Op(Record):
             yield self._finding("hang-on-call", message, severity, last, *place, *printed, fix=fix)
         else:
             message = say("call-crashed", op=self.name, ending=end.ending)
+            if self._may_have_overrun(end):
+                severity, printed = "warning", [*printed, say("outputs-guessed")]
             yield self._finding("crash-on-call", message, severity, last, *place, *printed)
+
+    def _may_have_overrun(self, end: Run) -> bool:
+        site = site_of(end, self._case.libraries)
+        return bool(self.events_with("outputs_guessed")) and not (site and site.is_at_null)
 
     def _output(self, attempt: Event, fault: Event, severity: Severity) -> Finding:
         if "contradicts" in fault:

@@ -77,6 +77,10 @@ class Call:
         """Part of the call had to be guessed, so a refusal may not be the arrays' fault."""
         self.record(guessed=True)
 
+    def doubt_outputs(self) -> None:
+        """Their shapes had to be guessed, so a sound kernel may write past their ends."""
+        self.record(outputs_guessed=True)
+
     def withdraw(self) -> None:
         """The last attempt only showed how to make the next, and says nothing of the op."""
         self.record(withdrawn=True)
