@@ -30,6 +30,11 @@ def _matches(folder: str, pattern: str) -> Any:
     return sorted(islice(glob.iglob(pattern, root_dir=folder), LONGEST_LIST)) or UNKNOWN
 
 
+def _paths_matching(folder: str, path: str, pattern: str) -> Any:
+    found = _matches(folder, f"{path}/{pattern}")
+    return list(map(PurePath, found)) if isinstance(found, list) else found
+
+
 def _exists(folder: str, path: str) -> Any:
     return UNKNOWN if HOLE in folder + path else os.path.exists(os.path.join(folder, path))
 
@@ -59,6 +64,7 @@ CONSTANTS: Mapping[str, Any] = {
 # These take the working folder first.
 _IN_FOLDER: Mapping[str, Callable[..., Any]] = {
     "glob.glob": _matches,
+    "glob.iglob": _matches,
     "os.getcwd": str,
     "os.path.abspath": absolute,
     "os.path.exists": _exists,
@@ -67,7 +73,7 @@ _IN_FOLDER: Mapping[str, Callable[..., Any]] = {
     "pathlib.Path.absolute": PurePath,
     "pathlib.Path.cwd": PurePath,
     "pathlib.Path.exists": _exists,
-    "pathlib.Path.glob": lambda folder, path, pattern: _matches(folder, f"{path}/{pattern}"),
+    "pathlib.Path.glob": _paths_matching,
     "pathlib.Path.is_file": _exists,
     "pathlib.Path.resolve": lambda folder, path: PurePath(_real(folder, path)),
 }
@@ -109,6 +115,9 @@ def apply_function(name: str, arguments: Sequence[Any], folder: str) -> Any:
     """None if the function is not one of those known."""
     if name in ("list", "tuple", "sorted") and arguments and isinstance(arguments[0], list):
         return list(arguments[0])
+    if name == "next" and arguments and isinstance(arguments[0], list):
+        # Of several files, the system chooses which comes first.
+        return arguments[0][0] if len(arguments[0]) == 1 else UNKNOWN
     if name in _IN_FOLDER:
         return _tried(_IN_FOLDER[name], folder, *map(text_of, arguments))
     return _tried(_ON_TEXT[name], *map(text_of, arguments)) if name in _ON_TEXT else None

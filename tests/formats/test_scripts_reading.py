@@ -39,6 +39,7 @@ def test_paths_come_out_as_python_computes_them(work):
         print(os.path.abspath("./x.so"), os.getcwd() + os.sep + "x.so", Path("./x.so"))
         print("{}/{n}.so".format(settings.ROOT, n=name), "/".join(["a", name]).replace("a", "b"))
         print(glob.glob("lib.*.so")[0], os.environ.get("NOT_SET_ANYWHERE", "d.so"))
+        print(next(HERE.glob("lib.*.so")).resolve(), next(glob.iglob("lib.*.so")))
         print({"cpu": "c.so"}["cpu"], [f"{each}.so" for each in ("a", "b")][-1])
         parser = argparse.ArgumentParser()
         parser.add_argument("-l", "--op-lib", default="o.so")

@@ -43,8 +43,8 @@ class Paddle(Backend):
     distributions = ("paddlepaddle", "paddlepaddle-gpu", "paddlepaddle-xpu", "paddlepaddle-dcu")
     has_recorded_exports = True
     made_in_home = (".cache/paddle/dataset",)
-    own_symbols = r"paddle::(OpMetaInfo|CustomOpKernelContext|Tensor::)|common::enforce::|PD_[A-Z]"
-    shared_symbols = r"(paddle|phi|pir|common::enforce)::"
+    own_symbols = r"paddle::(OpMetaInfo|CustomOpKernelContext|Tensor::)|common::enforce::"
+    shared_symbols = r"(paddle|phi|pir|common::enforce)::|PD_[A-Z]"
     device_symbols = (
         r"phi::(GPUContext|CUDAStream|backends::gpu::)|GetCurrentCUDAStream|Tensor::stream"
     )
