@@ -185,6 +185,17 @@ class Doubt(NamedTuple):
     """The steps that were skipped for the paths and stages of its scope no longer matter."""
 
 
+def doubt_of(
+    finding: Finding,
+    why: Text | None,
+    severity: Severity = "warning",
+    confidence: Confidence = "confirmed",
+) -> Doubt:
+    """For a check's own finding, where a shared function has made it."""
+    scope = Scope([finding.path], [finding.id], names=[finding.subject])
+    return Doubt(scope, why, severity, confidence)
+
+
 class Contingent(NamedTuple):
     """Outcomes that depend on whether some other check proposes a cause."""
 

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from opdoctor.diagnosis.case import Case
-from opdoctor.diagnosis.findings import About, Finding, Fix, Outcome, Passed, Skip
+from opdoctor.diagnosis.findings import About, Finding, Fix, Outcome, Passed, Skip, doubt_of
 from opdoctor.text import Text, some
 
 from ...inputs.scripts.events import may_precede, texts_in, where
@@ -28,13 +27,7 @@ def check_uses(case: Case) -> Iterator[Outcome]:
     targets = [*live, *(each for each in written_targets(case) if each.event not in seen)]
     surest = sorted(uses(case), key=lambda use: -len(use.event.doubts) if use.event else 0)
     for use in {(use.name, use.is_typed): use for use in surest}.values():
-        outcome = _match(case, use, targets)
-        is_doubted = isinstance(outcome, Finding) and use.event and use.event.doubts - {"later"}
-        yield (
-            as_sure_as(use.event, outcome)
-            if isinstance(outcome, Finding) and is_doubted
-            else outcome
-        )
+        yield from _match(case, use, targets)
 
 
 def check_interface(case: Case) -> Iterator[Finding]:
@@ -52,19 +45,21 @@ def check_interface(case: Case) -> Iterator[Finding]:
                 )
 
 
-def _match(case: Case, use: Use, targets: list[Target]) -> Outcome:
+def _match(case: Case, use: Use, targets: list[Target]) -> list[Outcome]:
     if use.event and not use.name:
-        return Skip("ops-not-listed", "model", say("name-unknown", where=where(use.event)))
+        return [Skip("ops-not-listed", "model", say("name-unknown", where=where(use.event)))]
     named = [each for each in targets if each.name == use.name]
     finding = _misfit(case, use, named) if named else _missing(case, use, targets)
     if finding is None:
-        return Passed("model")
+        return [Passed("model")]
+    if use.event and use.event.doubts - {"later"}:
+        finding = as_sure_as(use.event, finding)
     may_add = (x for x in targets if x.name is None or (x.event and x.event.is_dead))
     if any(may_add) or re.match(say.tables["own_targets"], use.name) or _has_unseen_code(case, use):
         if named or finding.id == "op-name-mismatch":
-            return replace(finding.with_evidence(say("unless-elsewhere")), severity="warning")
-        return Skip("ops-not-listed", "model", say("use-unsettled", op=use.name))
-    return finding
+            return [finding, doubt_of(finding, say("unless-elsewhere"))]
+        return [Skip("ops-not-listed", "model", say("use-unsettled", op=use.name))]
+    return [finding]
 
 
 def _has_unseen_code(case: Case, use: Use) -> bool:
@@ -117,8 +112,8 @@ def _misfit(case: Case, use: Use, named: list[Target]) -> Finding | None:
         fix = say("fix-platform" if usable else "fix-platform-name")
         return _finding("no-kernel-for-device", "not-for-cpu", use, fix, first, platforms=shown)
     if usable == {"Host"} and has_device_plugin(case) and not _asks_for_cpu(use):
-        finding = _finding("no-kernel-for-device", "only-for-cpu", use, say("fix-only-cpu"), first)
-        return replace(finding, severity="warning", confidence="possible")
+        fix = say("fix-only-cpu")
+        return _finding("no-kernel-for-device", "only-for-cpu", use, fix, first, is_hint=True)
     return None
 
 
@@ -129,7 +124,13 @@ def _asks_for_cpu(use: Use) -> bool:
 
 
 def _finding(
-    rule: str, key: str, use: Use, fix: Text, target: Target | None = None, **parameters: object
+    rule: str,
+    key: str,
+    use: Use,
+    fix: Text,
+    target: Target | None = None,
+    is_hint: bool = False,
+    **parameters: object,
 ) -> Finding:
     events = filter(None, (target.event if target else None, use.event))
     return Finding(
@@ -140,5 +141,7 @@ def _finding(
         use.name,
         use.script.path if use.script else None,
         tuple(map(where, events)),
+        "warning" if is_hint else "error",
+        "possible" if is_hint else "confirmed",
         about=About(op=use.name),
     )

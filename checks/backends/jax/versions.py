@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from opdoctor.diagnosis.actions import Install, Rebuild
 from opdoctor.diagnosis.case import Case
-from opdoctor.diagnosis.findings import Finding, Fix, Outcome, Skip
+from opdoctor.diagnosis.findings import Finding, Fix, Outcome, Skip, doubt_of
 from opdoctor.diagnosis.inputs import Library
 from opdoctor.text import Text
 
@@ -50,11 +49,9 @@ def check_versions(case: Case) -> Iterator[Outcome]:
             is_used = has_device_plugin(case) or any(
                 x.platform in ("Host", None) for x, said in answers if said
             )
-            yield (
-                finding
-                if is_used
-                else replace(finding.with_evidence(say("no-device-plugin")), severity="warning")
-            )
+            yield finding
+            if not is_used:
+                yield doubt_of(finding, say("no-device-plugin"))
         elif not answers and holds(library, FFI_MARK) and case.version_of(BACKEND):
             yield from _by_reading(case, library)
 

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 from opdoctor.diagnosis.case import Case
-from opdoctor.diagnosis.findings import Finding, Outcome, Skip, Stage
+from opdoctor.diagnosis.findings import Doubt, Finding, Outcome, Skip, Stage, doubt_of
 from opdoctor.diagnosis.inputs import Artifact
 from opdoctor.diagnosis.report import NOT_REACHED
 from opdoctor.text import sentences, some
 
 from ...knowledge.ops import OP_PACKAGES
 from ...stages.model.findings import model_finding
-from ...stages.model.matcher import OpTable
+from ...stages.model.matcher import OpTable, match_ops
 from ...stages.model.required_ops import RequiredOp, node_of
 from ...stages.model.unresolved import Registered
 from . import say
@@ -49,6 +48,11 @@ class CustomOps(OpTable):
         is_tried = all(added.values()) and (all(made) or not applies_delegates(case))
         self.is_complete = is_tried and not may_add_more(case)
         self.is_certain = bool(stock or known)
+        self.doubts: list[Doubt] = []
+
+    def match(self) -> list[Outcome]:
+        outcomes = list(match_ops(self))
+        return [*outcomes, *self.doubts]
 
     @property
     def has_plugins(self) -> bool:
@@ -121,8 +125,10 @@ class CustomOps(OpTable):
             return finding.with_evidence(quote(self.refusal))
         # A subgraph is prepared only if it is called.
         if all(node.inside for each in group for node in each.nodes):
-            return replace(finding, severity="warning").with_evidence(say("in-subgraph"))
-        return finding if self.is_certain else replace(finding, confidence="likely")
+            self.doubts.append(doubt_of(finding, say("in-subgraph")))
+        elif not self.is_certain:
+            self.doubts.append(doubt_of(finding, None, "error", "likely"))
+        return finding
 
 
 def _required(model: Artifact | None, op: Op, nodes: Sequence[tuple[int, int]]) -> RequiredOp:

@@ -11,7 +11,6 @@ from opdoctor.formats.loadable import Defect
 from opdoctor.text import Text, sentences, some
 
 from ...stages.load.failures import crash_finding
-from ...stages.model.matcher import match_ops
 from . import say
 from .custom_ops import CustomOps
 from .installation import first_release, recorded, release_of, upgrade
@@ -31,12 +30,12 @@ from .tiny_model import CUSTOM
 def check_models(case: Case) -> Iterator[Outcome]:
     for model, uses in models(case).items():
         table, ops = CustomOps(case, model, uses), [op for op in uses if not op.is_custom]
-        outcomes = [*_built_in(case, model, ops, table), *match_ops(table)]
+        outcomes = [*_built_in(case, model, ops, table), *table.match()]
         yield from outcomes
         if not any(isinstance(each, Finding) for each in outcomes):
             yield from _other_failure(case, model, table)
     if expected := case.options.expected_ops:
-        yield from match_ops(CustomOps(case, None, {Op(CUSTOM, x, 1): [(0, 0)] for x in expected}))
+        yield from CustomOps(case, None, {Op(CUSTOM, x, 1): [(0, 0)] for x in expected}).match()
 
 
 def _built_in(case: Case, model: Artifact, ops: list[Op], table: CustomOps) -> Iterator[Outcome]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from opdoctor.diagnosis.actions import Install
 from opdoctor.diagnosis.case import Case
-from opdoctor.diagnosis.findings import Detail, Finding, Outcome, Passed, Skip
+from opdoctor.diagnosis.findings import Detail, Finding, Outcome, Passed, Skip, doubt_of
 from opdoctor.diagnosis.inputs import Library
 from opdoctor.probe.children import Run
 from opdoctor.text import Text, some
@@ -38,13 +38,13 @@ from .plugins import (
 )
 
 
-def check_entry_points(case: Case) -> Iterator[Finding]:
+def check_entry_points(case: Case) -> Iterator[Outcome]:
     for library in delegates(case):
         if not offers(case, library, CREATE):
             yield not_offered(library, CREATE, say("fix-create"), _exports(library))
         elif not offers(case, library, DESTROY):
             finding = not_offered(library, DESTROY, say("fix-destroy"), say("needs-destroy"))
-            yield replace(finding, severity="warning")
+            yield from (finding, doubt_of(finding, None))
     for each in registerers(case):
         if not offers(case, each.library, each.name):
             fix = say("fix-registerer", name=each.name)
@@ -119,7 +119,7 @@ def _delegate(case: Case, library: Library, result: dict[str, str]) -> Iterator[
     if options_of(case, library) is not None and (call := delegate_call(case, library)):
         yield as_sure_as(call, finding)
     else:
-        yield replace(finding, severity="warning").with_evidence(say("without-options"))
+        yield from (finding, doubt_of(finding, say("without-options")))
         yield not_reached(library, "registration")
 
 

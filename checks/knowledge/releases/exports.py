@@ -117,27 +117,28 @@ class Exports:
 
 
 def own_names(names: Mapping[str, str]) -> re.Pattern[str]:
-    return _starting(names["namespaces"].split(), names.get("others", "(?!)"))
+    return _starting(names["namespaces"].split(), names)
 
 
 def recorded_names(names: Mapping[str, str]) -> re.Pattern[str]:
     spaces = f"{names['namespaces']} {names.get('borrowed', '')}".split()
-    return _starting(spaces, names.get("others", "(?!)"))
+    return _starting(spaces, names)
 
 
 def _matches(pattern: re.Pattern[str], name: bytes | str) -> bool:
     return bool(pattern.match(name.decode("latin-1") if isinstance(name, bytes) else name))
 
 
-def _starting(spaces: list[str], others: str) -> re.Pattern[str]:
+def _starting(spaces: list[str], names: Mapping[str, str]) -> re.Pattern[str]:
     """Matches the start of a name, mangled or not.
 
     MSVC puts the namespace last, so there a parameter's namespace matches too.
     """
     mangled, plain = "|".join(f"{len(each)}{each}" for each in spaces), "|".join(spaces)
+    others, without = names.get("others", "(?!)"), names.get("without", "(?!)")
     return re.compile(
-        rf"_?_Z(?:T[VISTHW]|T[hv][n\d_]+|GV)?Z?N[KVRO]*(?:{mangled})"
-        rf"|(?:[^(]* )?(?:{plain})::|\?(?:\?_?\w|.*?@)(?:{plain})@@|(?:{others})"
+        rf"(?!{without})(?:_?_Z(?:T[VISTHW]|T[hv][n\d_]+|GV)?Z?N[KVRO]*(?:{mangled})"
+        rf"|(?:[^(]* )?(?:{plain})::|\?(?:\?_?\w|.*?@)(?:{plain})@@|{others})"
     )
 
 

@@ -41,7 +41,11 @@ def _described(name: str, known: Package | None, version: str) -> Description:
         source = say("goes-with", name=known.name, version=found.version)
         found = next(iter(frameworks_for(known.name, found.version)), None)
         known = package(known.framework)
-    by_package = {name: each for each in backends().values() for name in each.wheel_names}
+    by_package = {
+        name: each
+        for each in backends().values()
+        for name in (each.package_name, *each.wheel_names)
+    }
     backend = by_package.get(known.same_as) if known else None
     if not (backend and found):
         return Description(source, release=f"{name}=={version}")
