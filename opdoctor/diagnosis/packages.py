@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 from contextlib import ExitStack
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,11 +30,18 @@ class Package(NamedTuple):
     """Other folders and files of its distribution, whose libraries are judged as its own."""
 
     def holds(self, location: str) -> bool:
-        own = (os.path.join(os.path.normpath(each), "") for each in (self.folder, *self.beside))
+        own = (start for each in (self.folder, *self.beside) for start in _spellings(each))
         return os.path.join(os.path.normpath(location), "").startswith(tuple(own))
 
     def is_installed_in(self, python: Python | None) -> bool:
         return python is not None and python.searches(self.root)
+
+
+@lru_cache(maxsize=4096)
+def _spellings(path: str) -> tuple[str, ...]:
+    """An environment is often reached through a link, and the loader finds its real folders."""
+    real = os.path.realpath(path) if os.path.isabs(path) else path
+    return tuple(os.path.join(os.path.normpath(each), "") for each in (path, real))
 
 
 def package_at(path: str) -> Package | None:

@@ -103,8 +103,8 @@ def _removals(case: Case | None, removals: Sequence[Uninstall], python: str) -> 
 
 def _is_outside(case: Case | None, removal: Uninstall) -> bool:
     python = case.target.python if case else None
-    prefix = Path(python.command).parent.parent if python else None
-    return bool(prefix and removal.copy and not Path(removal.copy).is_relative_to(prefix))
+    prefix = Path(python.command).parent.parent.resolve() if python else None
+    return bool(prefix and removal.copy and not Path(removal.copy).resolve().is_relative_to(prefix))
 
 
 def _permission(case: Case | None, changes: Sequence[Change]) -> list[str]:

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import ids
+from support import ids, report_of
 
 GPU = {"module": "onnxruntime", "native": 900}
 AGAIN = "install --force-reinstall --no-deps"
@@ -154,3 +154,20 @@ def test_a_hidden_copy_is_not_uncovered_if_that_breaks_another_package(env, work
     env.install("onnxruntime", "1.20.1", "base", native=1, code="from base import old")
     plan = env.report("check", "onnxruntime")["plan"]
     assert (plan["commands"], "app 1.0 needs base>=2" in plan["text"]) == ([], True)
+
+
+@pytest.mark.parametrize("flags", [(), ("--static",)])
+def test_an_environment_behind_a_link_is_judged_as_the_real_one(env, sh, work, flags):
+    env.install("onnxruntime", "1.20.1", native=1)
+    code = "import ctypes\nfor each in ('libbase.so', 'libops.so'): ctypes.CDLL(f'{__path__[0]}/{each}')"
+    env.install("acme", "1.0", "onnxruntime", native=1, code=code)
+    env.install("acme", "0.9", into=work / "other")
+    (env.site / "other.pth").write_text(f"{work}/other\n")
+    sh(f"""cd {env.site}/acme; lib libbase.so 'int base(void) {{ return 1; }}' -Wl,-soname,libbase.so
+    lib libops.so 'int base(void); int op(void) {{ return base(); }}' -L. -lbase""")
+    with (env.site / "acme-1.0.dist-info/RECORD").open("a") as record:
+        record.write("acme/libbase.so,,\nacme/libops.so,,\n")
+    (work / "link").symlink_to(env.folder)
+    package = work / "link" / env.site.relative_to(env.folder) / "acme"
+    report = report_of("check", package, "--python", work / "link/bin/python", *flags)
+    assert (report["verdict"], ids(report, "error", "warning")) == ("pass", [])

@@ -55,7 +55,9 @@ class LiteRt(Backend):
         adds_ops = binary.exports(_ADD_CUSTOM) or library.imports_any(_ADD_CUSTOM)
         # An application's library, or a Python module, makes the interpreter itself.
         is_user = library.imports_any(*_INTERPRETER_MARKS) or is_interpreter(binary)
-        return bool(adds_ops) and not is_user and not library.is_python_module
+        # TensorFlow's companions hand their registerers out as Python objects.
+        is_companion = any(each.startswith("libtensorflow_framework") for each in binary.needed)
+        return bool(adds_ops) and not (is_user or is_companion or library.is_python_module)
 
     def claims(self, path: str, identity: Identity) -> bool:
         if path.lower().endswith(self.suffixes):

@@ -48,7 +48,8 @@ def hidden_copies(case: Case, wheel: Distribution) -> Suspect | None:
     entries = case.target.environ.get("PYTHONPATH", "").split(os.pathsep)
     others = [each for each in entries if os.path.realpath(each) != os.path.realpath(first.root)]
     is_named = others != entries
-    if not hidden or (Path(first.root).is_relative_to(prefix) and not is_named):
+    is_inside = Path(first.root).resolve().is_relative_to(Path(prefix).resolve())
+    if not hidden or (is_inside and not is_named):
         return None
     # To upgrade a system's package in the user's site is what pip does by default.
     if not is_named and hidden.installer not in ("pip", "uv", "conda"):

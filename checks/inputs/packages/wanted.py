@@ -30,7 +30,7 @@ def none_is_installed(case: Case, package: Package, choice: Choice) -> Finding:
     subject, product = newest.lacks[0], next(filter(None, map(product_of, newest.lacks)), None)
     known = [product and product.release_of(sorted(each.needs)) for each in choice.builds]
     releases = sorted({each for each in known if each})
-    sonames = some(each.lacks[0] for each in choice.builds)
+    sonames = some(dict.fromkeys(each.lacks[0] for each in choice.builds))
     evidence = [say("a-build-for-each", names=some(e.links[0].library.name for e in choice.builds))]
     evidence.append(say("none-found", names=sonames))
     others = _other_releases(case, link, subject)
