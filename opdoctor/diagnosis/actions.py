@@ -38,6 +38,8 @@ class Install(NamedTuple):
     """A cure that is taken if this one would break another package."""
     by_conda: bool = False
     """Even if conda has not installed it yet. The names are then conda's."""
+    keeps: tuple[str, ...] = ()
+    """Requirements that are met now, and that the installer would give up for a dependency."""
 
     @property
     def wanted(self) -> dict[str, str]:

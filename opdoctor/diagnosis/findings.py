@@ -192,7 +192,7 @@ def doubt_of(
     confidence: Confidence = "confirmed",
 ) -> Doubt:
     """For a check's own finding, where a shared function has made it."""
-    scope = Scope([finding.path], [finding.id], names=[finding.subject])
+    scope = Scope([finding.path], [finding.id], names=[finding.subject], at_least="note")
     return Doubt(scope, why, severity, confidence)
 
 

@@ -7,7 +7,6 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from pathlib import Path
 
 from ..diagnosis.actions import Change, Install, Uninstall
 from ..diagnosis.case import Case
@@ -47,6 +46,7 @@ def wheel_commands(
             for each in group
             for name, versions in each.wanted.items()
         ]
+        wanted += [requirement for each in group for requirement in each.keeps]
         if with_uv:
             options = tuple(word for each in options for word in _for_uv(each, group))
         start = _pip("install", python, with_uv)
@@ -63,7 +63,7 @@ def uses_uv(case: Case | None) -> bool:
     if not (case and (python := case.target.python)):
         return False
     wheels = installed_wheels(case)
-    settings = case.target.files.text(str(Path(python.command).parent.parent / "pyvenv.cfg"))
+    settings = case.target.files.text(str(python.prefix / "pyvenv.cfg"))
     is_made = bool(re.search(r"(?m)^uv\s*=", settings))
     if "pip" in wheels and not _on_path(case, "uv"):
         return False
@@ -103,14 +103,13 @@ def _removals(case: Case | None, removals: Sequence[Uninstall], python: str) -> 
 
 def _is_outside(case: Case | None, removal: Uninstall) -> bool:
     python = case.target.python if case else None
-    prefix = Path(python.command).parent.parent.resolve() if python else None
-    return bool(prefix and removal.copy and not Path(removal.copy).resolve().is_relative_to(prefix))
+    return bool(python and removal.copy and not python.has_inside(removal.copy))
 
 
 def _permission(case: Case | None, changes: Sequence[Change]) -> list[str]:
     """A system's own Python lets pip change only by this option what pip once put there."""
     python = case.target.python if case else None
-    if not (case and python) or os.path.isfile(Path(python.command).parent.parent / "pyvenv.cfg"):
+    if not (case and python) or os.path.isfile(python.prefix / "pyvenv.cfg"):
         return []
     is_marked = any(matching(folder, "EXTERNALLY-MANAGED") for folder in python.search_path)
     wheels = (installed_wheels(case).get(each.name) for each in changes)

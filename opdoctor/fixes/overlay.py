@@ -52,7 +52,7 @@ class Overlay:
         """Raises `InstallerError` and `OSError`."""
         self._run([self.target_python.command, "-m", "venv", "--without-pip", str(self.folder)])
         for name in ("pip.conf", "pip.ini"):
-            settings = Path(self.target_python.command).parent.parent / name
+            settings = self.target_python.prefix / name
             if settings.is_file():
                 shutil.copy(settings, self.folder)
         removals = [each for each in changes if isinstance(each, Uninstall)]

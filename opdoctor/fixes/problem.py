@@ -165,7 +165,7 @@ class Problem:
     def _install(self, chosen: Candidate, moved: dict[str, str]) -> Install:
         install, versions = self.proposed.get(chosen.name, (None, ""))
         own = install if install in self.wishes else None
-        if chosen.version and not (own and (own.options or "+" in versions)):
+        if chosen.version and not (own and (own.options or own.keeps or "+" in versions)):
             return self.env.releases.install(chosen.name, chosen.version, moved)
         wanted = f"=={chosen.version}" if chosen.version else tightest(chosen.ranges)
         return (own or Install("", ""))._replace(

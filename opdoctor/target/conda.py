@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import re
-from pathlib import Path
 from typing import NamedTuple
 
 from ..formats.files import matching
@@ -28,10 +27,7 @@ class CondaPackage(NamedTuple):
 
 def conda_prefix(python: Python) -> str | None:
     """None for a virtual environment on top of conda's Python, which conda does not manage."""
-    for folder in Path(python.command).parents[:2]:
-        if os.path.isdir(folder / "conda-meta"):
-            return str(folder)
-    return None
+    return str(python.prefix) if os.path.isdir(python.prefix / "conda-meta") else None
 
 
 def conda_packages(prefix: str) -> dict[str, CondaPackage]:

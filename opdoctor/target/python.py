@@ -57,6 +57,15 @@ class Python:
             return f"{self.release} ({self.implementation})"
         return self.release + "t" * self.is_free_threaded
 
+    @property
+    def prefix(self) -> Path:
+        """Its environment's folder. On Windows, conda has python.exe at the top of that."""
+        folder = Path(self.command).parent
+        return folder if os.path.isdir(folder / "conda-meta") else folder.parent
+
+    def has_inside(self, path: str) -> bool:
+        return Path(path).resolve().is_relative_to(self.prefix.resolve())
+
     def searches(self, folder: str) -> bool:
         return os.path.realpath(folder) in map(os.path.realpath, self.search_path)
 

@@ -274,14 +274,13 @@ def test_scripts_are_followed(pd, work):
 
 @slow
 def test_a_snapshot_has_the_built_in_ops(pd):
-    pd('pd_models; pd_plugin libop.so "$TWICE"; pd_device libacme.so')
+    pd('pd_models; pd_plugin libop.so "$TWICE"')
     assert opdoctor("snapshot", "--python", PYTHON, "--output", "there.snapshot").returncode == 0
     shutil.copytree("plain", "odd")
     model = Path("odd/model.json")
     model.write_text(model.read_text().replace("1.pool2d", "1.pool9d"))
     expected = {
         "libop.so": [],
-        "libacme.so": [],
         "plain": [],
         "odd": ["runtime-older-than-model"],
         pdmodel("m.pdmodel", "conv2d", "novel"): ["op-library-not-loaded"],
@@ -289,6 +288,25 @@ def test_a_snapshot_has_the_built_in_ops(pd):
     for path, rules in expected.items():
         report = report_of("check", path, "--target", "there.snapshot")
         assert (ids(report), report["verdict"]) == (rules, "fail" if rules else "pass")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("root", "found"),
+    [
+        ("deployed", []),
+        ("others", [("plugin-misplaced", "warning")]),
+        ("not-made-yet", [("env-var-invalid", "warning")]),
+        ("deployed/libacme.so", [("env-var-invalid", "error")]),
+    ],
+)
+def test_a_snapshot_shows_whether_paddle_finds_a_device_plugin(pd, work, root, found):
+    pd("pd_device built/libacme.so; cp -r built deployed; pd_device others/libother.so")
+    arguments = "snapshot", "--python", PYTHON, "--output", "there.snapshot"
+    assert opdoctor(*arguments, environ={"CUSTOM_DEVICE_ROOT": str(work / root)}).returncode == 0
+    findings = report_of("check", "built/libacme.so", "--target", "there.snapshot")["findings"]
+    assert [(each["id"], each["severity"]) for each in findings] == found
+    assert not any(each["fix"]["commands"] for each in findings)  # The path here is not one there.
 
 
 @slow

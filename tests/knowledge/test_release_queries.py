@@ -15,17 +15,12 @@ OLD_ERROR = "_ZN3c105ErrorC2ENS_14SourceLocationESs"
 NEW_STRING = "std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> >"
 
 
-def tables():
-    return [exports_of(name) for name in ("torch", "tensorflow", "openvino", "paddlepaddle")]
-
-
-def date_name(name):
-    owners = (each for each in tables() if each.is_own(name))
-    return next(filter(None, (each.presence(name) for each in owners)), None)
+def in_torch(name):
+    return exports_of("torch").presence(name)
 
 
 def dated(name):
-    found = date_name(name)
+    found = in_torch(name)
     return found.framework, records.spans(found.framework, found.versions)
 
 
@@ -35,7 +30,7 @@ def dated(name):
 )
 def test_a_name_is_dated_in_any_spelling(name):
     assert dated(name) == ("torch", (("2.1", "2.2"),))
-    assert date_name(name).device_only
+    assert in_torch(name).device_only
 
 
 def test_a_name_from_macos_is_dated():
@@ -53,17 +48,17 @@ def test_a_name_from_macos_is_dated():
     ],
 )  # fmt: skip
 def test_the_string_abi_is_told_apart_from_the_release(name, abi):
-    found = date_name(name)
+    found = in_torch(name)
     assert found.string_abi == abi
     assert {"2.6.0", "2.7.0"} <= set(found.versions)
 
 
 def test_a_returned_string_shows_the_abi():
-    assert date_name("_ZNK3c106Device3strEv").string_abi == "old"
-    assert date_name("_ZNK3c106Device3strB5cxx11Ev").string_abi == "new"
-    assert date_name(WRAP_DIM).string_abi is None
+    assert in_torch("_ZNK3c106Device3strEv").string_abi == "old"
+    assert in_torch("_ZNK3c106Device3strB5cxx11Ev").string_abi == "new"
+    assert in_torch(WRAP_DIM).string_abi is None
     # It returned strings in some releases of the new ABI, and views in later ones.
-    assert date_name("c10::getDtypeNames(c10::ScalarType)").string_abi is None
+    assert in_torch("c10::getDtypeNames(c10::ScalarType)").string_abi is None
 
 
 @pytest.mark.parametrize(
@@ -102,14 +97,14 @@ def test_tensorflow_is_dated_under_any_of_its_names():
     name = "_ZN10tensorflow8OpKernel11TraceStringEPNS_15OpKernelContextEb"
     assert exports_of("TensorFlow_CPU").framework == "tensorflow"
     assert exports_of("tensorflow-cpu").has("2.15.0", name) is not True
-    assert date_name("TF_NewStatus").framework == "tensorflow"
+    assert exports_of("tensorflow").presence("TF_NewStatus").framework == "tensorflow"
     assert exports_of("onnxruntime") is None
 
 
 def test_a_borrowed_name_alone_points_to_no_framework():
     name = "absl::lts_20230125::Mutex::Lock()"
     table = exports_of("tensorflow")
-    assert date_name(name) is None
+    assert not table.is_own(name)
     assert table.binding([name]).versions == ()
     assert "2.13.0" in table.binding([name, "TF_NewStatus"]).versions
     assert "2.19.0" not in table.binding([name, "TF_NewStatus"]).versions
@@ -198,7 +193,7 @@ def test_the_tables_are_whole_and_small():
         for each in records.releases(name):
             SpecifierSet(each.requires_python)
             SpecifierSet(each.declares)
-    for table in tables():
+    for table in map(exports_of, ("torch", "tensorflow", "openvino", "paddlepaddle")):
         on_linux = [each.version for each in records.releases(table.framework) if each.has_wheel()]
         assert list(table.versions) == on_linux
     assert sum(path.stat().st_size for path in FOLDER.glob("*.t*")) < 5_000_000

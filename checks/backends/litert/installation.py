@@ -111,7 +111,7 @@ def upgrade(case: Case, ops: Sequence[Op]) -> Fix:
     # pip would raise NumPy for a dependency, and tflite-runtime then no longer imports.
     numpy = setup.others.get("numpy", "")
     kept = ("numpy<2",) if _OLDEST_NUMPY <= numbers(numpy) < (2,) else ()
-    return Fix(text, actions=(Install(first.name, f">={first.version}", options=kept),))
+    return Fix(text, actions=(Install(first.name, f">={first.version}", keeps=kept),))
 
 
 def advise_linking(case: Case, finding: Finding) -> Advice | None:

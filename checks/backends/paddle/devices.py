@@ -24,7 +24,7 @@ from opdoctor.diagnosis.findings import (
 from opdoctor.diagnosis.inputs import Library
 from opdoctor.formats.files import matching
 from opdoctor.probe.children import Run
-from opdoctor.text import some
+from opdoctor.text import Text, some
 
 from ...knowledge.versions import numbers
 from ...stages.load.attempts import loads, plugins_of
@@ -53,8 +53,9 @@ def is_for_a_device(library: Library) -> bool:
 
 
 def is_loaded_on_import(case: Case, library: Library) -> bool:
-    real = os.path.realpath(library.location)
-    return any(os.path.realpath(each) == real for each in _found_in(_root(case)))
+    # A snapshot has the machine's own copy, at another path.
+    identity = os.path.basename if case.target.snapshot else os.path.realpath
+    return identity(library.location) in map(identity, _found_in(_root(case)))
 
 
 def check_devices(case: Case) -> Iterator[Outcome]:
@@ -85,8 +86,7 @@ def _found_in(root: str) -> list[str]:
 
 def _placement(case: Case, library: Library) -> Iterator[Finding]:
     package, given = case.given_package_of(library), case.target.environ.get(DEVICE_ROOT)
-    is_elsewhere = case.target.is_image or case.target.snapshot or (package and package.is_wheel)
-    if is_elsewhere or is_loaded_on_import(case, library):
+    if case.target.is_image or (package and package.is_wheel) or is_loaded_on_import(case, library):
         return
     folder, root = os.path.dirname(os.path.abspath(library.location)), _root(case)
     words = {"name": library.name, "folder": folder, "root": given or root}
@@ -95,6 +95,8 @@ def _placement(case: Case, library: Library) -> Iterator[Finding]:
         rule, key = "env-var-invalid", "root-no-folder"
     if not library.name.endswith(".so"):
         key, fix = "not-named-so", Fix(say("fix-not-named-so", **words))
+    elif case.target.snapshot:
+        fix = Fix(say("fix-own-folder", **words))
     elif (given is None and _found_in(root)) or not _holds_only_inputs(case, folder):
         fix = Fix(
             say("fix-own-folder", **words)
@@ -104,7 +106,9 @@ def _placement(case: Case, library: Library) -> Iterator[Finding]:
     # The program may yet set the variable before it imports Paddle.
     is_meant = given and os.path.realpath(root) in map(os.path.realpath, (folder, library.location))
     severity: Severity = "error" if is_meant or rule == "env-var-invalid" else "warning"
-    evidence = (say("how-devices-load"),)
+    evidence: tuple[Text, ...] = (say("how-devices-load"),)
+    if case.target.snapshot and os.path.basename(root) != library.name:
+        severity, evidence = "warning", (*evidence, say("not-deployed", name=library.name))
     yield Finding(
         rule, "registration", say(key, **words), fix, DEVICE_ROOT, library.path, evidence, severity
     )

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import os
-from pathlib import Path
 
 from opdoctor.diagnosis.actions import Action, Install, SetVariable, Uninstall
 from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.declared import all_copies, family_of, installed_by_conda
 from opdoctor.diagnosis.findings import Fix, Severity
-from opdoctor.target.conda import conda_prefix
 from opdoctor.target.distributions import Distribution
 
 from . import say
@@ -43,13 +41,12 @@ def hidden_copies(case: Case, wheel: Distribution) -> Suspect | None:
     copies = [each for each in all_copies(case) if each.name in family_of(wheel.name)]
     if not python or not copies:
         return None
-    first, prefix = copies[0], conda_prefix(python) or Path(python.command).parent.parent
+    first = copies[0]
     hidden = next((e for e in copies if e.root != first.root and e.version != first.version), None)
     entries = case.target.environ.get("PYTHONPATH", "").split(os.pathsep)
     others = [each for each in entries if os.path.realpath(each) != os.path.realpath(first.root)]
     is_named = others != entries
-    is_inside = Path(first.root).resolve().is_relative_to(Path(prefix).resolve())
-    if not hidden or (is_inside and not is_named):
+    if not hidden or (python.has_inside(first.root) and not is_named):
         return None
     # To upgrade a system's package in the user's site is what pip does by default.
     if not is_named and hidden.installer not in ("pip", "uv", "conda"):

@@ -12,9 +12,8 @@ from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.findings import Finding
 from opdoctor.formats.files import encoded, map_file
 from opdoctor.formats.python_values import Event
-from opdoctor.probe.children import run_script
 
-from ...stages.load.probing import leave_home_as_found
+from ...stages.load.probing import run_in_python
 from . import say
 from .events import where
 from .interfaces import Interface, interfaces
@@ -76,16 +75,12 @@ def _really_absent(
     case: Case, interface: Interface, names: list[_DoubtfulName]
 ) -> list[str] | None:
     """None if the runtime cannot be asked."""
-    python, target = case.target.python, case.target
-    if not (python and target.runs_code and any(s.is_named_in_files is not None for s in names)):
+    if not (case.target.runs_code and any(s.is_named_in_files is not None for s in names)):
         return None
-    leave_home_as_found(case)
-    run = run_script(
-        python.command,
+    run = run_in_python(
+        case,
         Path(__file__).with_name("names_probe.py"),
         {"module": interface.module, "names": [used.event.name for used in names]},
-        target.environ,
-        case.options.timeout,
         say("looking-up-names", title=interface.title),
     )
     result = run.result("names")

@@ -30,12 +30,15 @@ class Interface(NamedTuple):
     alternatives: Sequence[str] = ()
     loads_library: str = _NOTHING
     loads_model: str = _NOTHING
+    model_keywords: Sequence[str] = ()
+    stands_for_file: str = _NOTHING
     model_suffixes: Sequence[str] = ()
     calls_op: str = _NOTHING
     ops_on_result: bool = False
     makes_op: str = _NOTHING
     uses: str = _NOTHING
     takes_function: str = _NOTHING
+    opaque_calls: str = _NOTHING
     brings_ops: str = _NOTHING
     idioms: Mapping[str, str] = {}
     finds_ops_by: Sequence[str] = ()
@@ -75,6 +78,11 @@ def interfaces() -> dict[str, Interface]:
 def idioms() -> Idioms:
     tables = [each.idioms for each in interfaces().values()]
     return Idioms(*("|".join(each.get(key, _NOTHING) for each in tables) for key in Idioms._fields))
+
+
+def is_opaque(call: str) -> bool:
+    own = (re.fullmatch(each.opaque_calls, call) for each in interfaces().values())
+    return is_one_of("opaque_calls", call) or any(own)
 
 
 def is_one_of(kind: str, name: str) -> bool:

@@ -67,14 +67,14 @@ def load_in(event: Event, script_path: str) -> Load | None:
         # A call that does not exist still shows which library is meant.
         is_meant_to = interface.never_had(owner, attribute) and event.arguments
         if is_meant_to or re.fullmatch(interface.loads_library, event.name):
-            return Load("library", event, interface, _path_given(event))
+            return Load("library", event, interface, _path_given(event, interface))
         if re.fullmatch(interface.loads_model, event.name):
             return _model(event, interface)
     return None
 
 
 def _model(call: Event, interface: Interface) -> Load:
-    load = Load("model", call, interface, _path_given(call))
+    load = Load("model", call, interface, _path_given(call, interface))
     whole = (load._replace(written=load.written + each) for each in interface.model_suffixes)
     return next((each for each in whole if each.exists), load)
 
@@ -94,18 +94,18 @@ def _extension(event: Event, script_path: str) -> Load | None:
     return Load("extension", event, None, os.path.join(folder, files[0]))
 
 
-def _path_given(call: Event) -> str:
-    named = (call.keywords.get(each) for each in KNOWN.tables["surest_path_keywords"])
+def _path_given(call: Event, interface: Interface) -> str:
+    named = (call.keywords.get(each) for each in interface.model_keywords)
     value = next(filter(None, named), call.argument(0, *KNOWN.tables["path_keywords"]))
-    return text_of(_file_read(value) if isinstance(value, Foreign) else value)
+    return text_of(_file_read(value, interface) if isinstance(value, Foreign) else value)
 
 
-def _file_read(content: Foreign) -> Any:
+def _file_read(content: Foreign, interface: Interface) -> Any:
     """The path in `open(path).read()`, or in a model that an earlier call read."""
     source = content.origin
     if content.name == "open().read()" and source:
         source = source.origin
-    elif not content.name.endswith((".read_bytes()", ".read_model()", ".inference.Config()")):
+    elif not re.fullmatch(rf"(.*\.read_bytes|{interface.stands_for_file})\(\)", content.name):
         return None
     return source.argument(0, "file", "model") if source else None
 

@@ -15,7 +15,7 @@ from opdoctor.formats.python_script import ScriptError, read_events
 from opdoctor.formats.python_values import HOLE, Event, Foreign, text_of
 
 from .events import before, texts_in, values_in
-from .interfaces import KNOWN, Interface, idioms, interfaces, is_one_of
+from .interfaces import KNOWN, Interface, idioms, interfaces, is_one_of, is_opaque
 from .loads import Load, load_in
 
 
@@ -74,7 +74,7 @@ class Script:
     def unseen_code(self) -> list[Event]:
         """The imports and calls that may load or define ops in ways that cannot be read here."""
         inert = {*sys.stdlib_module_names, *KNOWN.tables["inert_packages"].split()}
-        inert |= {interface.module for interface in interfaces().values()}
+        inert |= {name for x in interfaces().values() for name in (x.module, *x.alternatives)}
         seen = {load.event for load in self.loads}
         return [
             event
@@ -139,8 +139,7 @@ class Script:
         """Whether something before the load may make its file."""
         earlier = before(load.event, self.calls)
         return self.names_as_output(load) or any(
-            is_one_of("process_calls", call.name) or is_one_of("opaque_calls", call.name)
-            for call in earlier
+            is_one_of("process_calls", call.name) or is_opaque(call.name) for call in earlier
         )
 
     def names_as_output(self, load: Load) -> bool:
@@ -191,7 +190,7 @@ def _read(path: str) -> Script:
 def _may_load_unseen(call: Event) -> bool:
     if call.name.startswith("?") and any(map(LIBRARY_NAME.search, texts_in(call))):
         return True
-    return is_one_of("opaque_calls", call.name)
+    return is_opaque(call.name)
 
 
 def _writes(call: Event) -> bool:

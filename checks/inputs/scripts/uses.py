@@ -12,13 +12,12 @@ from opdoctor.diagnosis.case import Case
 from opdoctor.diagnosis.findings import (
     SEVERITIES,
     Confidence,
-    Doubt,
     Finding,
     Fix,
     Outcome,
-    Scope,
     Severity,
     Skip,
+    doubt_of,
 )
 from opdoctor.formats.python_values import Event, Foreign
 from opdoctor.text import Text
@@ -131,8 +130,7 @@ def unless_unseen(finding: Finding, unseen: Event | None) -> Iterator[Outcome]:
     """Code that cannot be read here may register what is missing."""
     yield finding
     if unseen:
-        scope = Scope([finding.path], [finding.id], names=[finding.subject], at_least="note")
-        yield Doubt(scope, say("may-provide-it", code=where(unseen)), "note")
+        yield doubt_of(finding, say("may-provide-it", code=where(unseen)), "note", "possible")
         if finding.severity == "error":
             yield Skip("script-not-followed", "run", say("kernels-undecided", place=place(unseen)))
 

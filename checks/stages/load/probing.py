@@ -34,13 +34,7 @@ def run_probe(
     without: Collection[str] = (),
 ) -> Run:
     """Run a script in the target's Python, telling it how the host prepares for these plugins."""
-    python, found = (
-        case.target.python,
-        [link for each in plugins if (link := plugin_link(case, each))],
-    )
-    if python is None:
-        return not_started(say("no-python"))
-    leave_home_as_found(case.environment or case)
+    found = [link for each in plugins if (link := plugin_link(case, each))]
     runtimes = list(filter(None, map(case.runtime_of, plugins)))
     dlls = [link for link in found if isinstance(link, DllLink)]
     added = [each for link in dlls for each in link.dll_folders]
@@ -64,14 +58,26 @@ def run_probe(
         "plugins": [library.location for library in plugins],
         "init": {library.location: init_symbols(case, library) for library in plugins},
     }
+    return run_in_python(case, script, {**host, **request, **windows}, doing, changes)
+
+
+def run_in_python(
+    case: Case,
+    script: Path,
+    request: Mapping[str, object],
+    doing: Text,
+    changes: Mapping[str, str] | None = None,
+) -> Run:
+    """Any script that may import a runtime."""
+    if (python := case.target.python) is None:
+        return not_started(say("no-python"))
+    _leave_home_as_found(case.environment or case)
     environ = {**case.target.environ, **(changes or {})}
-    return run_script(
-        python.command, script, {**host, **request, **windows}, environ, case.options.timeout, doing
-    )
+    return run_script(python.command, script, request, environ, case.options.timeout, doing)
 
 
 @fact
-def leave_home_as_found(case: Case) -> None:
+def _leave_home_as_found(case: Case) -> None:
     """Any probe may import a runtime, through a package. Only a new and empty folder goes."""
 
     def remove(folder: Path) -> None:
