@@ -41,8 +41,9 @@ def describe_target(case: Case) -> TargetSummary:
 
 
 def _summary_of(description: Description) -> TargetSummary:
+    source = description.source
     runtimes = [
-        RuntimeSummary(name, backends()[name].title, version, None, description.source)
+        RuntimeSummary(name, backends()[name].title, version, None, source, source)
         for name, version in description.runtimes.items()
         if name in backends()
     ]

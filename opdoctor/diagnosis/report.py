@@ -36,6 +36,8 @@ class RuntimeSummary(NamedTuple):
     version: str | None
     distribution: str | None
     location: str
+    source: Text | None = None
+    """The location in the reader's language, where that is no path."""
 
 
 class TargetSummary(NamedTuple):

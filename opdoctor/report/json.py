@@ -121,5 +121,8 @@ def _machine(target: TargetSummary) -> dict[str, Any]:
     return {
         "platform": target.platform,
         "python": target.python,
-        "runtimes": [runtime._asdict() for runtime in target.runtimes],
+        "runtimes": [
+            {key: value for key, value in each._asdict().items() if key != "source"}
+            for each in target.runtimes
+        ],
     }

@@ -55,7 +55,10 @@ def redacted(report: Report, anonymous: Anonymiser | None = None) -> Report:
         heading=texts(inventory.heading),
         packages=[each._replace(name=hide(each.name)) for each in inventory.packages],
     )
-    runtimes = [each._replace(location=hide(each.location)) for each in report.target.runtimes]
+    runtimes = [
+        each._replace(location=hide(each.location), source=texts(each.source))
+        for each in report.target.runtimes
+    ]
     return replace(
         report,
         target=report.target._replace(runtimes=runtimes),

@@ -19,7 +19,7 @@ def runtime_title(runtime: RuntimeSummary) -> Text:
     name = f"{runtime.title} {runtime.version or ''}".strip()
     if runtime.distribution:
         name += f" ({runtime.distribution})"
-    return say("runtime-in", name=name, location=runtime.location)
+    return say("runtime-in", name=name, location=runtime.source or runtime.location)
 
 
 def machine(report: Report) -> Text:
