@@ -68,6 +68,7 @@ class Backend:
     """On Windows it loads with LOAD_WITH_ALTERED_SEARCH_PATH: from `PATH`, not as Python does."""
     suffixes: tuple[str, ...] = ()
     """Of the files in a folder that are offered to `claims`."""
+    has_model_files = True
     variable_prefixes: tuple[str, ...] = ()
     precedence = 0
     """Decides between installed backends that would both take the inputs."""
@@ -83,8 +84,6 @@ class Backend:
     """The distributions through which it is used, and which its plugins require in its place."""
     predecessors: tuple[str, ...] = ()
     """Its earlier distributions, which have another module and can be installed beside it."""
-    has_recorded_ops = False
-    """The release tables know each release's ops, so that a model needs no installation."""
     made_in_home: tuple[str, ...] = ()
     """Empty folders that its import makes below the home folder."""
     has_recorded_exports = False
@@ -134,6 +133,10 @@ class Backend:
 
     def is_unrecorded_library(self, soname: str) -> bool:
         """One of its own whose exports the release tables lack, so that they cannot date a user."""
+        return False
+
+    def release_suffices(self, case: Case) -> bool:
+        """Whether a named release judges these inputs, with no table of its exports."""
         return False
 
     def device_build_of(self, soname: str) -> str | None:

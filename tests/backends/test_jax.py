@@ -32,9 +32,22 @@ def test_a_release_gives_its_verdict_without_being_installed(jax):
     old = report_of("check", "libop.so", "--target", "jaxlib==0.6.2")
     assert ids(old) == ["plugin-api-too-new"]
     assert "jaxlib 0.6.2 has 0.1" in wording(old["findings"][0])
-    for release in ("jaxlib==0.12.2", "jaxlib==9.0.0"):
+    verdicts = {"jaxlib==0.12.2": "pass", "jax==0.10.2": "pass", "jaxlib==9.0.0": "incomplete"}
+    for release, verdict in verdicts.items():
         report = report_of("check", "libop.so", "--target", release)
-        assert (report["verdict"], report["findings"]) == ("incomplete", [])
+        assert (report["verdict"], report["findings"]) == (verdict, [])
+    jax("pjrt_plugin libpjrt.so 0 50")
+    for more in (["libpjrt.so"], ["--expect-op", "AddOne"]):
+        report = report_of("check", "libop.so", *more, "--target", "jaxlib==0.12.2")
+        assert report["verdict"] == "incomplete"
+    in_chinese = opdoctor("check", "libop.so", "--target", "jaxlib==0.12.2", "--lang", "zh")
+    assert "JAX 0.12.2，位于 版本表" in in_chinese.stdout
+
+
+def test_only_a_run_confirms_an_expected_op(jax):
+    jax("jax_plugin libop.so AddOne")
+    assert check("libop.so", "--expect-op", "AddOne", "--static")["verdict"] == "incomplete"
+    assert check("libop.so", "--expect-op", "AddOne")["verdict"] == "pass"
 
 
 def test_a_library_that_exports_no_handler_fails_without_a_script(jax):
@@ -120,6 +133,18 @@ def test_calls_learn_the_operands_and_locate_a_crash(jax):
     assert "write_to_null" in wording(report["findings"][0])
     rows = [line for each in report["details"] for line in each["lines"]]
     assert "Scale(float64[4,4], int32[4]) returned" in rows
+
+
+@pytest.mark.slow
+def test_an_attribute_is_asked_for_among_the_arrays(jax):
+    jax("jax_plugin libop.so Shift")
+    (reason,) = (
+        x["reason"] for x in check("libop.so", "--call")["skipped"] if x["id"] == "inputs-needed"
+    )
+    assert "attribute's name" in reason
+    assert "model" not in reason
+    numpy.savez("inputs.npz", numpy.ones(3, "float32"), by=numpy.float32(2))
+    assert check("libop.so", "--inputs", "inputs.npz")["verdict"] == "pass"
 
 
 @pytest.mark.slow

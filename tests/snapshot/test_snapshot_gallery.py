@@ -25,7 +25,7 @@ BUILDS = [
     if case.topic != "windows"  # Linux cannot record that machine.
     if "--call" not in str(case.spec) and "--inputs" not in str(case.spec)
     for variant in case.variants
-    if variant != "broken" or all(case.spec.get(key, True) for key in ("static", "snapshot"))
+    if variant != "broken" or case.spec.get("static", True)
     if "--target" not in str(case.spec) and "check --import" not in str(case.spec)
 ]
 

@@ -43,6 +43,7 @@ class Jax(Backend):
     title = "JAX"
     distributions = ("jaxlib",)
     front_ends = ("jax",)
+    has_model_files = False
     registration_marks = (PJRT_ENTRY, b"N3xla3ffi7Handler")
 
     def recognises(self, library: Library) -> bool:
@@ -63,6 +64,11 @@ class Jax(Backend):
         return Runtime(
             next((each.version for each in wheels if each.name == "jaxlib"), None), folder
         )
+
+    def release_suffices(self, case: Case) -> bool:
+        from .versions import are_comparable
+
+        return are_comparable(case)
 
     def how_to_install(self) -> Text:
         return say("how-to-install")

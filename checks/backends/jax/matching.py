@@ -50,6 +50,8 @@ def _match(case: Case, use: Use, targets: list[Target]) -> list[Outcome]:
         return [Skip("ops-not-listed", "model", say("name-unknown", where=where(use.event)))]
     named = [each for each in targets if each.name == use.name]
     finding = _misfit(case, use, named) if named else _missing(case, use, targets)
+    if finding is None and use.script is None and listed(case) is None:
+        return [Skip("ops-not-listed", "model", say("use-unconfirmed", op=use.name))]
     if finding is None:
         return [Passed("model")]
     if use.event and use.event.doubts - {"later"}:

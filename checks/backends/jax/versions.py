@@ -37,6 +37,14 @@ def installed_api(case: Case) -> int | None:
     return sum(numbers(each) <= version for each in table["first_in"]) if is_known else None
 
 
+def are_comparable(case: Case) -> bool:
+    """A handler imports nothing from jaxlib, so its API version is all that ties it to one."""
+    handlers = [x for x in plugins(case) if holds(x, FFI_MARK) and not is_pjrt_plugin(x)]
+    if handlers != plugins(case) or case.inputs.scripts:
+        return False
+    return bool(handlers and installed_api(case)) and all(compiled_api(case, x) for x in handlers)
+
+
 def check_versions(case: Case) -> Iterator[Outcome]:
     # A PJRT plugin's handlers are for the XLA inside it.
     for library in (x for x in plugins(case) if BACKEND.recognises(x) and not is_pjrt_plugin(x)):

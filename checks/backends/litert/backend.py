@@ -43,7 +43,6 @@ class LiteRt(Backend):
     title = "LiteRT"
     distributions = ("ai-edge-litert", "ai-edge-litert-nightly")
     predecessors = ("tflite-runtime",)
-    has_recorded_ops = True
     suffixes = (".tflite",)
     precedence = -3
     shared_symbols = r"tflite::|TfLite"
@@ -72,6 +71,9 @@ class LiteRt(Backend):
         path, _, name = argument.rpartition(":")
         image = Files().image(path) if name.isidentifier() and os.path.isfile(path) else None
         return (path, name) if image and re.search(_IN_A_PLUGIN, image.data) else None
+
+    def release_suffices(self, case: Case) -> bool:
+        return not case.inputs.libraries
 
     def find_runtime(self, case: Case) -> Runtime | None:
         from .installation import describe

@@ -44,7 +44,7 @@ def check_runtimes(case: Case) -> Iterator[Outcome]:
 
 def _tables_suffice(case: Case, backend: Backend) -> bool:
     """They know a release's names, and seldom its ops."""
-    if is_only_a_release(case) and backend.has_recorded_ops and not case.inputs.libraries:
+    if is_only_a_release(case) and backend.release_suffices(case):
         return True
     if not is_only_a_release(case) or case.inputs.models or case.artifacts_of(backend):
         return False

@@ -59,7 +59,8 @@ def weigh(
         key = "rejected-given" if first.has_real_inputs else key
         reason = say(key, op=first.name, ops=some(unsettled), why=first.objection)
         refusals = (each.get("refused", "") for each in first.attempts)
-        hint = say("add-attributes") if any(re.search("(?i)attr", x) for x in refusals) else None
+        way = "add-attributes" if backend.has_model_files else "add-attributes-by-name"
+        hint = say(way) if any(re.search("(?i)attr", x) for x in refusals) else None
         yield Skip("inputs-needed", "run", sentences(reason, hint, _rerun(first, len(ops))))
     taken = {key for op in ops for event in op.events_with("took") for key in event["took"]}
     if unused := [key for key in given_arrays(case) if key not in taken]:
