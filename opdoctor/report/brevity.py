@@ -15,7 +15,7 @@ from typing import cast
 
 from ..diagnosis.report import Report
 from ..privacy import shortened, without_secrets
-from ..text import Text, say
+from ..text import LANGUAGES, Text, say
 from .terminal import WIDTH, cells
 
 _CUTS = ((240, 6), (240, 3), (160, 2), (140, 1), (100, 1), (60, 1))
@@ -69,7 +69,9 @@ def respelt(text: Text, change: Callable[[str], str], most: int | None = None) -
         # A secret that was changed first could no longer be recognised.
         return value if isinstance(value, int) else change(without_secrets(str(value)))
 
-    given = dict(text.parameters)
+    # A log's sentences are given all its clues, and searching the long ones for secrets is slow.
+    wording = "".join(text.templates[lang] for lang in LANGUAGES)
+    given = {name: value for name, value in text.parameters.items() if "{" + name in wording}
     if most and text.templates == say.tables["text"]["some-of"]:
         items, more = cast("list[object]", given["items"]), cast("int", given["more"])
         given = {"items": items[:most], "more": more + len(items[most:])}
